@@ -1,0 +1,24 @@
+"""What the IR can say. Importing this package registers every op."""
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import Builtin
+from xdsl.dialects.func import Func
+
+from irgrad.dialects import core, kernel, nn, state
+from irgrad.dialects.extents_syntax import ExtentAttr
+from irgrad.dialects.literals import FloatBitsAttr
+from irgrad.dialects.op import OPS
+
+__all__ = ["core", "kernel", "make_context", "nn", "state"]
+
+
+def make_context() -> Context:
+    """An xDSL context that can parse irgrad's IR."""
+    context = Context()
+    context.load_dialect(Builtin)
+    context.load_dialect(Func)
+    context.load_attr_or_type(ExtentAttr)
+    context.load_attr_or_type(FloatBitsAttr)
+    for op in OPS.values():
+        context.load_op(op)
+    return context

@@ -1,0 +1,53 @@
+"""The core dialect: a few tensor ops that are closed under differentiation."""
+
+from irgrad.dialects.core.arithmetic import AddOp, MaximumOp, MinimumOp, MultiplyOp
+from irgrad.dialects.core.contractions import ConvFilterGradOp, ConvInputGradOp, ConvOp, MatmulOp
+from irgrad.dialects.core.indexing import GatherOp, ScatterAddOp
+from irgrad.dialects.core.logic import CastOp, CheckIndexOp, check_index
+from irgrad.dialects.core.reductions import ReduceOp
+from irgrad.dialects.core.shaping import (
+    BroadcastOp,
+    ConcatOp,
+    FlipOp,
+    IdentityOp,
+    PadOp,
+    ReshapeOp,
+    StopGradientOp,
+    TransposeOp,
+)
+from irgrad.dialects.core.sources import DenseOp, DimOp, FullOp, IotaOp, RandomBitsOp
+from irgrad.dialects.core.transcendental import PowOp
+from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp
+
+__all__ = [
+    "AddOp",
+    "BroadcastOp",
+    "CastOp",
+    "CheckIndexOp",
+    "ConcatOp",
+    "ConvFilterGradOp",
+    "ConvInputGradOp",
+    "ConvOp",
+    "DenseOp",
+    "DimOp",
+    "FlipOp",
+    "FullOp",
+    "GatherOp",
+    "IdentityOp",
+    "IotaOp",
+    "MatmulOp",
+    "MaximumOp",
+    "MinimumOp",
+    "MultiplyOp",
+    "OverlapAddOp",
+    "PadOp",
+    "PowOp",
+    "RandomBitsOp",
+    "ReduceOp",
+    "ReshapeOp",
+    "ScatterAddOp",
+    "StopGradientOp",
+    "TransposeOp",
+    "WindowsOp",
+    "check_index",
+]

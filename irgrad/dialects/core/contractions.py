@@ -1,0 +1,210 @@
+"""Matrix products, and convolution with its two transposes.
+
+An image is `[batch, channel, *space]` and a filter `[out, in / groups, *window]`, in any number of
+spatial axes. `low` and `high` count the zeros around each of them.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp, count_windows, last_axes
+from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.families import LinearOp
+from irgrad.dialects.specs import (
+    Axes,
+    Shape,
+    TensorSpec,
+    common_shape,
+    may_equal,
+    require_kind,
+    require_same_dtype,
+)
+from irgrad.dialects.value import Sizes, Value
+
+
+class MatmulOp(LinearOp):
+    """Multiplies the matrices in the last two axes. The other axes must be the same."""
+
+    name = "core.matmul"
+
+    @staticmethod
+    def infer(a: TensorSpec, b: TensorSpec) -> TensorSpec:
+        require_same_dtype(a, b)
+        require_kind(a, "fiu")
+        batch = common_shape(a.shape[:-2], b.shape[:-2])
+        if min(a.rank, b.rank) < 2 or batch is None or not may_equal(a.shape[-1], b.shape[-2]):
+            raise ShapeError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")
+        return a.with_shape([*batch, a.shape[-2], b.shape[-1]])
+
+    evaluate = staticmethod(np.matmul)
+
+    @staticmethod
+    def transpose(cotangent: Value, a: Value, b: Value) -> tuple[Value, Value]:
+        return cotangent @ b.mT, a.mT @ cotangent
+
+
+def _convolved(
+    x: TensorSpec, w: TensorSpec, stride: Axes, low: Axes, high: Axes, dilation: Axes, groups: int
+) -> TensorSpec:
+    require_same_dtype(x, w)
+    require_kind(x, "f")
+    if not x.rank == w.rank == len(low) + 2 == len(high) + 2 or min((*low, *high), default=0) < 0:
+        raise ShapeError(
+            f"needs an image and a filter of rank {len(low) + 2} and no negative padding, "
+            f"but gets {x} and {w}"
+        )
+    if not w.is_static:
+        raise ShapeError(f"needs a filter with no open size, but gets {w}")
+    if groups < 1 or w.shape[0] % groups != 0 or not may_equal(x.shape[1], w.shape[1] * groups):
+        raise ShapeError(
+            f"a filter of shape {list(w.shape)} in {groups} groups does not fit "
+            f"the channels of an image of shape {list(x.shape)}"
+        )
+    padded = tuple(size + a + b for size, a, b in zip(x.shape[2:], low, high, strict=True))
+    return x.with_shape(
+        [x.shape[0], w.shape[0], *count_windows(padded, w.shape[2:], stride, dilation)]
+    )
+
+
+def _require_convolved(x: TensorSpec, w: TensorSpec, y: TensorSpec, *geometry: Any) -> None:
+    expected = _convolved(x, w, *geometry)
+    require_same_dtype(expected, y)
+    if common_shape(expected.shape, y.shape) is None:
+        raise ShapeError(f"{x} convolved with {w} is {expected}, not {y}")
+
+
+def _grouped(array: np.ndarray, axis: int, groups: int) -> np.ndarray:
+    shape = array.shape
+    return array.reshape(*shape[:axis], groups, shape[axis] // groups, *shape[axis + 1 :])
+
+
+def _patches(
+    x: np.ndarray, window: Axes, *, low: Axes, high: Axes, groups: int, **steps: Axes
+) -> np.ndarray:
+    padded = np.pad(x, [(0, 0), (0, 0), *zip(low, high, strict=True)])
+    return _grouped(WindowsOp.evaluate(padded, window=window, **steps), 1, groups)
+
+
+def _contract(formula: str, rank: int, *operands: np.ndarray) -> np.ndarray:
+    """An einsum in which S stands for the spatial axes, and W for the window's."""
+    spelled = formula.replace("S", "ABCDEFGH"[:rank]).replace("W", "IJKLMNOP"[:rank])
+    return np.einsum(spelled, *operands, optimize=True)
+
+
+class ConvOp(LinearOp):
+    """Correlates an image with a filter."""
+
+    name = "core.conv"
+
+    @staticmethod
+    def infer(
+        x: TensorSpec,
+        w: TensorSpec,
+        *,
+        stride: Axes,
+        low: Axes,
+        high: Axes,
+        dilation: Axes,
+        groups: int = 1,
+    ) -> TensorSpec:
+        return _convolved(x, w, stride, low, high, dilation, groups)
+
+    @staticmethod
+    def evaluate(x: np.ndarray, w: np.ndarray, **geometry: Any) -> np.ndarray:
+        patches, filters = _patches(x, w.shape[2:], **geometry), _grouped(w, 0, geometry["groups"])
+        y = _contract("ngcSW,gocW->ngoS", x.ndim - 2, patches, filters)
+        return y.reshape(len(x), len(w), *y.shape[3:])
+
+    @staticmethod
+    def transpose(cotangent: Value, x: Value, w: Value, **geometry: Any) -> tuple[Value, Value]:
+        emit = x.emitter.emit
+        return (
+            emit(ConvInputGradOp, cotangent, w, shape=x.sizes, **geometry),
+            emit(ConvFilterGradOp, x, cotangent, shape=w.sizes, **geometry),
+        )
+
+
+class ConvInputGradOp(LinearOp):
+    """The transpose of `conv` in its image, also known as a transposed convolution."""
+
+    name = "core.conv_input_grad"
+
+    @staticmethod
+    def infer(
+        y: TensorSpec,
+        w: TensorSpec,
+        *,
+        stride: Axes,
+        low: Axes,
+        high: Axes,
+        dilation: Axes,
+        groups: int = 1,
+        shape: Shape,
+    ) -> TensorSpec:
+        _require_convolved(x := y.with_shape(shape), w, y, stride, low, high, dilation, groups)
+        return x
+
+    @staticmethod
+    def evaluate(
+        y: np.ndarray,
+        w: np.ndarray,
+        *,
+        shape: Axes,
+        low: Axes,
+        high: Axes,
+        groups: int,
+        **steps: Axes,
+    ) -> np.ndarray:
+        grouped = _grouped(y, 1, groups), _grouped(w, 0, groups)
+        patches = _contract("ngoS,gocW->ngcSW", y.ndim - 2, *grouped)
+        patches = patches.reshape(*shape[:2], *patches.shape[3:])
+        padded = [size + a + b for size, a, b in zip(shape[2:], low, high, strict=True)]
+        x = OverlapAddOp.evaluate(patches, shape=(*shape[:2], *padded), **steps)
+        return x[last_axes(slice(a, a + size) for a, size in zip(low, shape[2:], strict=True))]
+
+    @staticmethod
+    def transpose(
+        cotangent: Value, y: Value, w: Value, *, shape: Sizes, **geometry: Any
+    ) -> tuple[Value, Value]:
+        emit = y.emitter.emit
+        return (
+            emit(ConvOp, cotangent, w, **geometry),
+            emit(ConvFilterGradOp, cotangent, y, shape=w.sizes, **geometry),
+        )
+
+
+class ConvFilterGradOp(LinearOp):
+    """The transpose of `conv` in its filter."""
+
+    name = "core.conv_filter_grad"
+
+    @staticmethod
+    def infer(
+        x: TensorSpec,
+        y: TensorSpec,
+        *,
+        stride: Axes,
+        low: Axes,
+        high: Axes,
+        dilation: Axes,
+        groups: int = 1,
+        shape: Shape,
+    ) -> TensorSpec:
+        _require_convolved(x, w := x.with_shape(shape), y, stride, low, high, dilation, groups)
+        return w
+
+    @staticmethod
+    def evaluate(x: np.ndarray, y: np.ndarray, *, shape: Axes, **geometry: Any) -> np.ndarray:
+        patches, outputs = _patches(x, shape[2:], **geometry), _grouped(y, 1, geometry["groups"])
+        return _contract("ngcSW,ngoS->gocW", x.ndim - 2, patches, outputs).reshape(shape)
+
+    @staticmethod
+    def transpose(
+        cotangent: Value, x: Value, y: Value, *, shape: Sizes, **geometry: Any
+    ) -> tuple[Value, Value]:
+        emit = x.emitter.emit
+        return (
+            emit(ConvInputGradOp, y, cotangent, shape=x.sizes, **geometry),
+            emit(ConvOp, x, cotangent, **geometry),
+        )

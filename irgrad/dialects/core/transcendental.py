@@ -1,0 +1,124 @@
+"""Pointwise functions that compiled code approximates by polynomials."""
+
+import math
+
+import numpy as np
+
+from irgrad.dialects.core import approximations
+from irgrad.dialects.families import BinaryOp, Partial, UnaryOp
+from irgrad.dialects.value import Value
+
+
+class _ElementaryOp(UnaryOp):
+    kinds, cost = "f", 24
+
+
+class ExpOp(_ElementaryOp):
+    name = "core.exp"
+    evaluate, scalar = staticmethod(np.exp), staticmethod(approximations.exp)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (result,)
+
+
+class Expm1Op(_ElementaryOp):
+    name = "core.expm1"
+    evaluate, scalar = staticmethod(np.expm1), staticmethod(approximations.expm1)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (x.exp(),)
+
+
+class LogOp(_ElementaryOp):
+    name = "core.log"
+    evaluate, scalar = staticmethod(np.log), staticmethod(approximations.log)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (lambda t: t / x,)
+
+
+class Log1pOp(_ElementaryOp):
+    name = "core.log1p"
+    evaluate, scalar = staticmethod(np.log1p), staticmethod(approximations.log1p)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (lambda t: t / (x + 1),)
+
+
+class SinOp(_ElementaryOp):
+    name = "core.sin"
+    evaluate, scalar = staticmethod(np.sin), staticmethod(approximations.sin)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (x.cos(),)
+
+
+class CosOp(_ElementaryOp):
+    name = "core.cos"
+    evaluate, scalar = staticmethod(np.cos), staticmethod(approximations.cos)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (-x.sin(),)
+
+
+class TanhOp(_ElementaryOp):
+    name = "core.tanh"
+    evaluate, scalar = staticmethod(np.tanh), staticmethod(approximations.tanh)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return (1 - result * result,)
+
+
+class ErfOp(_ElementaryOp):
+    name = "core.erf"
+    scalar = staticmethod(approximations.erf)
+
+    @staticmethod
+    def evaluate(x: np.ndarray) -> np.ndarray:
+        return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+    @staticmethod
+    def partials(x: Value, *, result: Value) -> tuple[Partial, ...]:
+        return ((-(x * x)).exp() * (2 / math.sqrt(math.pi)),)
+
+
+class PowOp(BinaryOp):
+    """Where `x` is 0, the derivative by `y` is 0; where `y` is 0, so is that by `x`."""
+
+    name = "core.pow"
+    kinds, cost = "f", 120
+    evaluate, scalar = staticmethod(np.power), staticmethod(approximations.power)
+
+    @staticmethod
+    def partials(x: Value, y: Value, *, result: Value) -> tuple[Partial, ...]:
+        if y.splat is None:
+            by_base = y * x ** (y.equal(0) & x.equal(0)).where(0, y - 1)
+        else:
+            by_base = y * x ** (y.splat - 1 if y.splat else 0)
+        return by_base, result * x.equal(0).where(1, x).log()
+
+    @staticmethod
+    def fold(x: Value, y: Value) -> Value | None:
+        match y.splat:
+            case 0:
+                return x.full_like(1)
+            case 1:
+                return x
+            case 2:
+                return x * x
+            case 3:
+                return x * x * x
+            case -1:
+                return 1 / x
+            case 0.5:
+                return x.equal(-math.inf).where(math.inf, abs(x.sqrt()))
+            case -0.5:
+                return 1 / x**0.5
+        return None

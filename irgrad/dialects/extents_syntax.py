@@ -1,0 +1,60 @@
+"""The text form of an extent: `n0*4 + floordiv(n1 - 1, 2)`, or `?`."""
+
+from xdsl.ir import Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from irgrad.dialects.extents import FUNCTIONS, OPEN, Size, symbol
+
+
+@irdl_attr_definition
+class ExtentAttr(Data[Size]):
+    """A size or an index that is not a constant."""
+
+    name = "core.extent"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Size:
+        with parser.in_angle_brackets():
+            return parse_extent(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def parse_extent(parser: AttrParser) -> Size:
+    if parser.parse_optional_punctuation("?"):
+        return OPEN
+    total = _parse_term(parser)
+    while True:
+        if parser.parse_optional_punctuation("+"):
+            total = total + _parse_term(parser)
+        elif parser.parse_optional_punctuation("-"):
+            total = total - _parse_term(parser)
+        else:
+            return total
+
+
+def _parse_term(parser: AttrParser) -> Size:
+    term: Size = -1 if parser.parse_optional_punctuation("-") else 1
+    while True:
+        term = term * _parse_factor(parser)
+        if not parser.parse_optional_punctuation("*"):
+            return term
+
+
+def _parse_factor(parser: AttrParser) -> Size:
+    number = parser.parse_optional_integer(allow_boolean=False, allow_negative=False)
+    if number is not None:
+        return number
+    name = parser.expect(parser.parse_optional_identifier, "expected a literal or an extent")
+    if name not in FUNCTIONS:
+        return symbol(name)
+    with parser.in_parens():
+        left = parse_extent(parser)
+        parser.parse_punctuation(",")
+        right = parse_extent(parser)
+    if name == "floordiv" and isinstance(right, int) and right < 1:
+        parser.raise_error("floordiv needs a positive divisor")
+    return FUNCTIONS[name](left, right)

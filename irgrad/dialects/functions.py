@@ -1,0 +1,101 @@
+"""Finding the functions of a module, and what they read, write and return."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+
+from irgrad.dialects import extents
+from irgrad.dialects.errors import DTypeError, IRError, ShapeError, describe_location
+from irgrad.dialects.extents import OPEN, Size
+from irgrad.dialects.literals import from_attribute, to_attribute
+from irgrad.dialects.specs import TensorSpec, spec_of
+from irgrad.dialects.state import ParameterOp, SetParameterOp
+
+
+def functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    """The functions that have a body, by name."""
+    return {
+        op.sym_name.data: op
+        for op in module.ops
+        if isinstance(op, FuncOp) and not op.is_declaration
+    }
+
+
+def find_function(module: ModuleOp, name: str | None = None) -> FuncOp:
+    """The function `name`. With no name: the only function, or else `main`."""
+    functions = functions_of(module)
+    if name is None and len(functions) == 1:
+        return next(iter(functions.values()))
+    if (name or "main") not in functions:
+        wanted = f"has no function @{name}" if name else "has no @main, so name a function"
+        raise IRError(f"the module {wanted}; it has {[*functions]}")
+    return functions[name or "main"]
+
+
+def return_of(function: FuncOp) -> ReturnOp:
+    last = function.body.block.last_op
+    assert isinstance(last, ReturnOp)
+    return last
+
+
+def parameters_of(function: FuncOp) -> dict[str, TensorSpec]:
+    """Each parameter that the function itself reads or writes, in order of first mention."""
+    found: dict[str, TensorSpec] = {}
+    for op in function.body.block.ops:
+        if isinstance(op, ParameterOp | SetParameterOp):
+            name, spec = op.attrs["parameter_name"], spec_of((*op.results, *op.operands)[0].type)
+            if found.setdefault(name, spec) != spec:
+                message = f"parameter '{name}' is {spec} here, but {found[name]} elsewhere"
+                raise ShapeError(message, describe_location(op.location))
+    return found
+
+
+def guards_of(function: FuncOp) -> tuple[Size, ...]:
+    """What must not be negative for a specialized function to be right."""
+    return from_attribute(function.attributes.get("guards", ArrayAttr(())))
+
+
+def set_guards(function: FuncOp, guards: Iterable[Size]) -> None:
+    function.attributes.pop("guards", None)
+    if unique := tuple(dict.fromkeys(guards)):
+        function.attributes["guards"] = to_attribute(unique)
+
+
+def bind_sizes(
+    specs: Sequence[TensorSpec], guards: Iterable[Size], shapes: Sequence[tuple[int, ...]]
+) -> dict[str, int] | None:
+    """The value of each size symbol when inputs have `shapes`, or None if a guard fails."""
+    pairs = [
+        pair
+        for spec, shape in zip(specs, shapes, strict=True)
+        for pair in zip(spec.shape, shape, strict=True)
+    ]
+    sizes = {
+        name: actual
+        for size, actual in pairs
+        if size is not OPEN and (name := extents.name_of(size))
+    }
+    if any(
+        size is not OPEN and extents.substitute(size, sizes) != actual for size, actual in pairs
+    ):
+        return None
+    values = [extents.substitute(guard, sizes) for guard in guards]
+    holds = all(isinstance(value, int) and value >= 0 for value in values)
+    return sizes if holds and 0 not in sizes.values() else None
+
+
+def require_match(what: str, given: TensorSpec, declared: TensorSpec) -> None:
+    """Checks an array from outside against the type that the function declares for it."""
+    if given.dtype != declared.dtype:
+        raise DTypeError(f"{what} must be {declared.dtype}, but is {given.dtype}")
+    pairs = zip(given.shape, declared.shape, strict=False)
+    if given.rank != declared.rank or any(isinstance(b, int) and a != b for a, b in pairs):
+        raise ShapeError(
+            f"{what} must have shape {list(declared.shape)}, but has {list(given.shape)}"
+        )
+
+
+def require_parameter(name: str, parameters: Mapping[str, object]) -> None:
+    if name not in parameters:
+        raise IRError(f"parameter '{name}' is read, but has no value")

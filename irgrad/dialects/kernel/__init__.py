@@ -1,0 +1,26 @@
+"""The kernel dialect: index maps over tensors, and the loop nests that they fuse into."""
+
+from irgrad.dialects.kernel.loops import (
+    AccessOp,
+    LaunchOp,
+    LoadOp,
+    LoopOp,
+    ScalarOp,
+    StoreOp,
+    YieldOp,
+)
+from irgrad.dialects.kernel.maps import ContractOp, FoldOp, MapOp, MappedReduceOp
+
+__all__ = [
+    "AccessOp",
+    "ContractOp",
+    "FoldOp",
+    "LaunchOp",
+    "LoadOp",
+    "LoopOp",
+    "MapOp",
+    "MappedReduceOp",
+    "ScalarOp",
+    "StoreOp",
+    "YieldOp",
+]

@@ -1,0 +1,240 @@
+"""Kernels: loop nests over scalars. `fuse` makes them, and every target compiles them.
+
+Inside a kernel a tensor is a flat buffer. Loop axes are named symbols, so that the position of each
+load and store is an `Extent` that passes can reason about. Arithmetic is the core pointwise ops.
+"""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import IsolatedFromAbove, IsTerminator
+
+from irgrad.dialects.core.sources import require_number_fits
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import Extent, Size, stride, symbols
+from irgrad.dialects.op import Op
+from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
+
+Combine = Literal["sum", "max", "min", "dot"]
+
+
+def _require_results(op: Op, *specs: TensorSpec) -> None:
+    if [spec_of(result.type) for result in op.results] != list(specs):
+        raise IRError(f"must give {', '.join(map(str, specs)) or 'nothing'}")
+
+
+class YieldOp(Op):
+    """Ends a kernel, or an iteration of a loop with the terms that it folds."""
+
+    name = "kernel.yield"
+    traits = traits_def(IsTerminator())
+
+    def check(self, *terms: TensorSpec) -> None:
+        _require_results(self)
+
+
+class _NestOp(Op):
+    region_count = 1
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def yielded(self) -> list[SSAValue]:
+        blocks = self.regions[0].blocks
+        if len(blocks) != 1 or not isinstance(last := blocks[0].last_op, YieldOp):
+            raise IRError("needs one block, which ends in kernel.yield")
+        return list(last.operands)
+
+
+class LaunchOp(_NestOp):
+    """Runs its body once for each index `i0`, `i1`, ... of `space`, in any order.
+
+    The block's arguments are the operands' buffers, and then the results'. The other attributes
+    change no result. `schedule` writes these:
+
+    - `block`: how many indices along each axis make one task;
+    - `vector`: the axes that run in vector lanes, and `lanes`: how many lanes;
+    - `tile`: for a contraction, how many indices along each axis are held in registers;
+    - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
+    - `pack`: whether a task first copies a contraction's second operand to contiguous scratch.
+
+    `plan-memory` writes `places`: for each result its offset in the arena, or `"result"` or
+    `"parameter"` when it is written straight to where the function puts it.
+    """
+
+    name = "kernel.launch"
+    traits = traits_def(IsolatedFromAbove())
+
+    def check(
+        self,
+        *operands: TensorSpec,
+        space: Shape,
+        block: Shape | None = None,
+        vector: tuple[str, ...] = (),
+        lanes: int = 1,
+        tile: tuple[int, ...] = (),
+        depth: int = 0,
+        pack: bool = False,
+        places: tuple[Size | Literal["result", "parameter"], ...] = (),
+    ) -> None:
+        if self.yielded or self.body.arg_types != (*self.operand_types, *self.result_types):
+            raise IRError("needs a block that takes its operands and results, and yields nothing")
+        if (block is not None and len(block) != len(space)) or len(tile) not in (0, len(space)):
+            raise IRError("needs a block size and a tile size for each axis of its space")
+        if len(places) not in (0, len(self.results)):
+            raise IRError("needs a place for each result")
+        if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):
+            raise IRError("needs at most 256 lanes, a power of two, and tiles from 1 to 256")
+
+    @property
+    def axes(self) -> dict[str, Size]:
+        return {f"i{at}": extent for at, extent in enumerate(self.attrs["space"])}
+
+    @property
+    def loops(self) -> list["LoopOp"]:
+        return [op for op in self.body.ops if isinstance(op, LoopOp)]
+
+    def accesses(self) -> Iterator["AccessOp"]:
+        return (op for op in self.body.walk() if isinstance(op, AccessOp))
+
+    @property
+    def contraction(self) -> "LoopOp | None":
+        """The one loop, if it is a product that reuses its first factor along the last axis."""
+        if len(loops := self.loops) != 1 or not self.axes:
+            return None
+        (loop,), column = loops, list(self.axes)[-1]
+        if loop.attrs["combine"] != ("dot",) or not spec_of(loop.results[0].type).is_float:
+            return None
+        if any(isinstance(op, StoreOp) for op in loop.body.ops):
+            return None
+        reused, streamed = loop.yielded
+        is_plain = all(stride(extent, column) == 0 for extent in loop.attrs["over"])
+        varies = [column in axes_read_by(factor) for factor in (reused, streamed)]
+        return loop if is_plain and varies == [False, True] else None
+
+
+class LoopOp(_NestOp):
+    """Runs its body in order over the named `axes`, and folds what the body yields.
+
+    Each entry of `combine` gives one result. `"dot"` takes two yielded terms and sums their
+    products; the others take one. The extents in `over` may depend on the kernel's axes.
+    """
+
+    name = "kernel.loop"
+
+    def check(
+        self, *, axes: tuple[str, ...], over: Shape, combine: tuple[Combine, ...] = ()
+    ) -> None:
+        if len(axes) != len(over) or self.body.args or not isinstance(self.parent_op(), LaunchOp):
+            raise IRError("needs an extent for each axis, and a place directly in a kernel.launch")
+        if len(self.yielded) != len(combine) + combine.count("dot"):
+            raise IRError(f"yields the wrong number of terms for {list(combine)}")
+        if any(len({term.type for term in terms}) != 1 for _, terms in self.folds()):
+            raise IRError("needs factors of one type")
+        _require_results(self, *(spec_of(terms[0].type) for _, terms in self.folds()))
+
+    @property
+    def axes(self) -> dict[str, Size]:
+        return dict(zip(self.attrs["axes"], self.attrs["over"], strict=True))
+
+    def folds(self) -> Iterator[tuple[str, list[SSAValue]]]:
+        """Each result's combining function and terms."""
+        terms = iter(self.yielded)
+        for combine in self.attrs["combine"]:
+            yield combine, [next(terms) for _ in range(2 if combine == "dot" else 1)]
+
+
+class ScalarOp(Op):
+    """A number, or the current value of an index."""
+
+    name = "kernel.scalar"
+
+    def check(self, *, value: Number | Extent, dtype: np.dtype) -> None:
+        require_number_fits(value, dtype)
+        _require_results(self, ScalarSpec((), dtype))
+
+
+class AccessOp(Op):
+    """Touches the element `at` of a buffer, plus `step` times an int64 operand if it has one."""
+
+    @property
+    def buffer(self) -> BlockArgument:
+        buffer = self.operands[0]
+        assert isinstance(buffer, BlockArgument)
+        return buffer
+
+    @property
+    def row(self) -> SSAValue | None:
+        return self.operands[-1] if self.attrs["step"] != 0 else None
+
+    def _check_row(self, extras: tuple[TensorSpec, ...]) -> tuple[TensorSpec, ...]:
+        if not isinstance(self.operands[0], BlockArgument):
+            raise IRError("needs a buffer of its kernel")
+        if self.attrs["step"] == 0:
+            return extras
+        if extras[-1:] != (ScalarSpec((), INT64),):
+            raise IRError("needs an i64 operand to multiply by its step")
+        return extras[:-1]
+
+
+class LoadOp(AccessOp):
+    """Reads an element. With an i1 operand, it gives zero instead where that is false."""
+
+    name = "kernel.load"
+
+    def check(self, buffer: TensorSpec, *extras: TensorSpec, at: Size, step: Size = 0) -> None:
+        if self._check_row(extras) not in ((), (ScalarSpec((), BOOL),)):
+            raise IRError("takes at most an i1 guard and an i64 row after its buffer")
+        _require_results(self, ScalarSpec((), buffer.dtype))
+
+    @property
+    def guard(self) -> SSAValue | None:
+        return self.operands[1] if len(self.operands) > 1 + (self.row is not None) else None
+
+
+class StoreOp(AccessOp):
+    """Writes an element of a result. With a row from data, it adds to the element instead."""
+
+    name = "kernel.store"
+
+    def check(
+        self, buffer: TensorSpec, value: TensorSpec, *extras: TensorSpec, at: Size, step: Size = 0
+    ) -> None:
+        if self._check_row(extras) or value != ScalarSpec((), buffer.dtype):
+            raise IRError(f"needs one element to put in {buffer}")
+        launch = self.buffer.block.parent_op()
+        if not isinstance(launch, LaunchOp) or self.buffer.index < len(launch.operands):
+            raise IRError("can only write a result of its kernel")
+        _require_results(self)
+
+
+def index_attributes(op: object) -> list[str]:
+    """The attributes of an op in a kernel that hold one index each."""
+    if isinstance(op, AccessOp):
+        return ["at"]
+    return ["value"] if isinstance(op, ScalarOp) and isinstance(op.attrs["value"], Extent) else []
+
+
+def ops_behind(*values: SSAValue) -> list[Op]:
+    """The ops of a kernel that compute `values`, operands first. It does not look into loops."""
+    found: dict[Op, None] = {}
+
+    def visit(value: SSAValue) -> None:
+        if isinstance(op := value.owner, Op) and op not in found:
+            for operand in op.operands:
+                visit(operand)
+            found[op] = None
+
+    for value in values:
+        visit(value)
+    return list(found)
+
+
+def axes_read_by(value: SSAValue) -> set[str]:
+    """The symbols that a scalar in a kernel depends on."""
+    return symbols(*(op.attrs[name] for op in ops_behind(value) for name in index_attributes(op)))

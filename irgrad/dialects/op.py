@@ -1,0 +1,291 @@
+"""The base of every irgrad op: plain attributes, one syntax, one verifier."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_type_hints
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr, StringAttr
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.hints import isa
+
+from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.extents import OPEN
+from irgrad.dialects.literals import from_attribute, parse_literal, print_literal, to_attribute
+from irgrad.dialects.specs import SIZE_SPEC, ScalarSpec, TensorSpec, spec_of
+
+if TYPE_CHECKING:
+    from irgrad.dialects.value import Value
+
+T = TypeVar("T")
+Attrs = dict[str, Any]
+
+OPS: dict[str, type[Op]] = {}
+"""Every op class by name. Defining a class with a `name` registers it."""
+
+ROLES = ("forward", "backward", "update")
+
+# These always equal the result's own, so the text form leaves them to the result type.
+_FROM_RESULT = ("shape", "dtype")
+_REQUIRED = inspect.Parameter.empty
+
+
+class Op(Operation):
+    """An op whose attributes are the keyword-only parameters of its type rule.
+
+    They are held in `attrs` as plain Python values, and become xDSL properties only on demand.
+    The syntax is `name %operands {attribute = literal} : result types {region}`.
+    """
+
+    traits = traits_def()
+    attrs: Attrs
+    defaults: ClassVar[Attrs]
+    region_count: ClassVar[int] = 0
+
+    def __init_subclass__(cls) -> None:
+        parameters = inspect.signature(cls.type_rule()).parameters.values()
+        cls.defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        if "name" in vars(cls):
+            OPS[cls.name] = cls
+
+    @classmethod
+    def type_rule(cls) -> Callable[..., Any]:
+        return cls.check
+
+    def check(self, *operands: Any, **attrs: Any) -> None:
+        """Raises an `IRError` unless the op is well formed, given the specs of its operands."""
+        raise NotImplementedError
+
+    @classmethod
+    def make(
+        cls,
+        operands: Sequence[SSAValue],
+        attrs: Attrs,
+        result_types: Sequence[Attribute] = (),
+        location: LocationAttr | None = None,
+        regions: Sequence[Region] = (),
+    ) -> Self:
+        """Creates the op with no check at all."""
+        op = cls.create(
+            operands=operands, result_types=result_types, location=location, regions=regions
+        )
+        op.attrs = cls.defaults | attrs
+        return op
+
+    @property  # type: ignore[override]
+    def properties(self) -> Mapping[str, Attribute]:
+        return MappingProxyType({name: to_attribute(v) for name, v in self._stated().items()})
+
+    @properties.setter
+    def properties(self, properties: Mapping[str, Attribute]) -> None:
+        self._read({name: from_attribute(value) for name, value in properties.items()})
+
+    def _read(self, stated: Attrs) -> None:
+        self.attrs = self.defaults | stated
+        for name in _FROM_RESULT:
+            if name in self.defaults and self.results:
+                self.attrs[name] = getattr(spec_of(self.results[0].type), name)
+
+    def _stated(self) -> Attrs:
+        """The attributes that the text must give."""
+        return {
+            name: value
+            for name, value in self.attrs.items()
+            if name not in _FROM_RESULT
+            and value is not _REQUIRED
+            and (self.defaults.get(name, _REQUIRED) is _REQUIRED or value != self.defaults[name])
+        }
+
+    @property
+    def role(self) -> str:
+        """Which part of a training step the op belongs to: one of `ROLES`."""
+        role = self.attributes.get("role")
+        return role.data if isinstance(role, StringAttr) else ROLES[0]
+
+    def print(self, printer: Printer) -> None:
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_ssa_value)
+        entries = self._stated() | ({"role": self.role} if self.role != ROLES[0] else {})
+
+        def print_entry(name: str) -> None:
+            printer.print_string(f"{name} = ")
+            print_literal(printer, entries[name])
+
+        if entries or (self.regions and not self.results):
+            printer.print_string(" ")
+            with printer.in_braces():
+                printer.print_list(entries, print_entry)
+        if self.results:
+            printer.print_string(" : ")
+            printer.print_list(self.result_types, printer.print_attribute)
+        for region in self.regions:
+            printer.print_string(" ")
+            printer.print_region(region)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def parse_entry() -> tuple[str, Any]:
+            name = parser.parse_identifier()
+            parser.parse_punctuation("=")
+            return name, parse_literal(parser)
+
+        # Operands carry no type, so each must be defined before it is used.
+        parse_operand = parser._parse_optional_operand_without_type
+        operands = parser.parse_optional_undelimited_comma_separated_list(
+            parse_operand, lambda: parser.expect(parse_operand, "expected an operand")
+        )
+        braces = parser.Delimiter.BRACES
+        stated = dict(parser.parse_optional_comma_separated_list(braces, parse_entry) or ())
+        result_types = []
+        if parser.parse_optional_punctuation(":"):
+            result_types = parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, parser.parse_type
+            )
+        regions = [parser.parse_region() for _ in range(cls.region_count)]
+        op = cls.create(operands=operands or (), result_types=result_types, regions=regions)
+        if "role" in stated:
+            op.attributes["role"] = to_attribute(stated.pop("role"))
+        op._read(stated)
+        return op
+
+    def verify_(self) -> None:
+        try:
+            self._verify_attributes()
+            if len(self.regions) != self.region_count or self.successors:
+                raise IRError(f"needs {self.region_count} regions and no successors")
+            operands = self._verify_size_operands([spec_of(t) for t in self.operand_types])
+            try:
+                inspect.signature(self.check_against).bind(*operands, **self.attrs)
+            except TypeError:
+                raise IRError(f"cannot take {len(operands)} operands") from None
+            self.check(*operands, **self.attrs)
+        except IRError as error:
+            raise error.at(self.location, self.name) from None
+
+    @property
+    def check_against(self) -> Callable[..., Any]:
+        """The rule whose parameters say how many operands the op takes."""
+        return self.check
+
+    def _verify_attributes(self) -> None:
+        hints = _attribute_types(type(self))
+        for name, value in self.attrs.items():
+            if name not in self.defaults:
+                known = [known for known in self.defaults if known not in _FROM_RESULT]
+                raise IRError(f"has no attribute '{name}'; it has {known}")
+            if value is _REQUIRED:
+                raise IRError("needs a result" if name in _FROM_RESULT else f"needs '{name}'")
+            if not isa(value, hints[name]):
+                raise IRError(f"cannot take {value!r} as '{name}'")
+        if self.role not in ROLES:
+            raise IRError(f"needs one of {ROLES} as its role")
+
+    def _verify_size_operands(self, operands: list[TensorSpec]) -> list[TensorSpec]:
+        return operands
+
+
+@cache
+def _attribute_types(op: type[Op]) -> Mapping[str, Any]:
+    return get_type_hints(op.type_rule())
+
+
+class TensorOp(Op):
+    """A function of tensors with at most one result.
+
+    Its rules are static functions of the operands and the attributes, so they need no xDSL object.
+    An entry of a tuple attribute may be open, and is then given by a trailing `tensor<i64>`
+    operand. Rules never see those operands: they find each size in its place in the attribute.
+    """
+
+    removable: ClassVar[bool] = True
+    """Whether the op may go when nothing uses its result."""
+    shareable: ClassVar[bool] = True
+    """Whether two equal ops always give equal results."""
+    takes_scalars: ClassVar[bool] = False
+    """Whether the op may also stand inside a kernel, on single elements."""
+    takes_sizes: ClassVar[bool] = True
+    """Whether an open attribute entry stands for an operand."""
+
+    @classmethod
+    def type_rule(cls) -> Callable[..., Any]:
+        return cls.infer
+
+    @staticmethod
+    def infer(*operands: Any, **attrs: Any) -> TensorSpec | None:
+        """The result's spec, from the operands' specs."""
+        raise NotImplementedError
+
+    @staticmethod
+    def evaluate(*operands: Any, **attrs: Any) -> Any:
+        """The result, from NumPy arrays."""
+        raise NotImplementedError
+
+    @staticmethod
+    def fold(*operands: Any, **attrs: Any) -> Value | None:
+        """A simpler value that is exactly the result, if there is one."""
+        return None
+
+    @property
+    def spec(self) -> TensorSpec:
+        return spec_of(self.results[0].type)
+
+    def unpack(
+        self, operands: Sequence[T], size: Callable[[T], Any] = lambda given: given
+    ) -> tuple[Sequence[T], Attrs]:
+        """What a rule takes: the operands proper, and the attributes with open sizes filled in.
+
+        `operands` stand for this op's own, in whatever form the rule works on.
+        """
+        count = self._count_size_operands()
+        if not count:
+            return operands, self.attrs
+        sizes = map(size, operands[-count:])
+        attrs = {
+            name: tuple(next(sizes) if item is OPEN else item for item in value)
+            if isinstance(value, tuple)
+            else value
+            for name, value in self.attrs.items()
+        }
+        return operands[:-count], attrs
+
+    def _count_size_operands(self) -> int:
+        if not self.takes_sizes:
+            return 0
+        tuples = [value for value in self.attrs.values() if isinstance(value, tuple)]
+        return sum(item is OPEN for value in tuples for item in value)
+
+    def _verify_size_operands(self, operands: list[TensorSpec]) -> list[TensorSpec]:
+        count = self._count_size_operands()
+        if count and operands[-count:] != [SIZE_SPEC] * count:
+            raise ShapeError(f"needs {count} last operands of type tensor<i64>, one for each ?")
+        return operands[: len(operands) - count]
+
+    @property
+    def check_against(self) -> Callable[..., Any]:
+        return self.infer
+
+    def check(self, *operands: Any, **attrs: Any) -> None:
+        declared = [spec_of(result.type) for result in self.results]
+        scalars = [isinstance(spec, ScalarSpec) for spec in (*operands, *declared)]
+        if any(scalars) and not (self.takes_scalars and all(scalars)):
+            raise IRError("needs tensors, but gets a scalar")
+        inferred = self.infer(*operands, **attrs)
+        if declared != ([] if inferred is None else [inferred]):
+            written = ", ".join(map(str, declared)) or "nothing"
+            raise ShapeError(f"gives {inferred or 'nothing'}, but is declared to give {written}")
+
+
+def evaluate_quietly(
+    op: type[TensorOp], operands: Sequence[np.ndarray], attrs: Attrs
+) -> np.ndarray:
+    """Runs an op's NumPy rule. As in compiled code, NaN and overflow give no warning."""
+    with np.errstate(all="ignore"):
+        return np.asarray(op.evaluate(*operands, **attrs))

@@ -1,0 +1,1 @@
+"""Runs a module: the pipelines, the reference interpreter, the compile driver and its cache."""

@@ -1,0 +1,87 @@
+"""Interprets a kernel with NumPy, running all the iterations of each loop at once."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from irgrad.dialects.errors import BadIndexError, IRError
+from irgrad.dialects.extents import Extent
+from irgrad.dialects.families import PointwiseOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
+from irgrad.dialects.kernel.grids import Grid, lift, read
+from irgrad.dialects.op import evaluate_quietly
+from irgrad.dialects.specs import spec_of
+
+
+def run_kernel(
+    launch: LaunchOp, operands: Sequence[np.ndarray], sizes: Mapping[str, int]
+) -> list[np.ndarray]:
+    outside = Grid(indices={name: np.array(size) for name, size in sizes.items()})
+    specs = [spec_of(result.type) for result in launch.results]
+    results = [np.zeros([int(outside(size)) for size in spec.shape], spec.dtype) for spec in specs]
+    buffers: dict[SSAValue, np.ndarray] = dict(
+        zip(launch.body.args, (x.reshape(-1) for x in (*operands, *results)), strict=True)
+    )
+    grid = outside.extend(list(launch.axes), launch.attrs["space"])
+    if 0 not in grid.shape:
+        _run_block(launch.body, grid, buffers, {})
+    return results
+
+
+def _run_block(
+    block: Block,
+    grid: Grid,
+    buffers: Mapping[SSAValue, np.ndarray],
+    values: dict[SSAValue, np.ndarray],
+) -> None:
+    def position(op: AccessOp) -> np.ndarray:
+        at = grid(op.attrs["at"])
+        return at if op.row is None else at + values[op.row] * grid(op.attrs["step"])
+
+    for op in block.ops:
+        match op:
+            case ScalarOp():
+                number = op.attrs["value"]
+                results = [
+                    grid(number)
+                    if isinstance(number, Extent)
+                    else np.array(number, op.attrs["dtype"])
+                ]
+            case LoadOp():
+                guard = np.array(True) if op.guard is None else values[op.guard]
+                loaded = read(buffers[op.buffer], [position(op)], grid.active & guard)
+                results = [np.where(guard, loaded, loaded.dtype.type(0))]
+            case StoreOp():
+                _store(op, buffers[op.buffer], position(op), values[op.operands[1]], grid)
+                results = []
+            case LoopOp():
+                inner = grid.extend(op.attrs["axes"], op.attrs["over"])
+                visible = {ssa: lift(array, len(op.axes)) for ssa, array in values.items()}
+                _run_block(op.body, inner, buffers, visible)
+                results = [
+                    inner.fold(how, [visible[t] for t in terms], grid) for how, terms in op.folds()
+                ]
+            case PointwiseOp():
+                try:
+                    results = [
+                        evaluate_quietly(type(op), [values[x] for x in op.operands], op.attrs)
+                    ]
+                except IRError as error:
+                    raise error.at(op.location, op.name) from None
+            case YieldOp():
+                results = []
+            case _:
+                raise IRError("cannot stand in a kernel").at(op.location, op.name)
+        values.update(zip(op.results, results, strict=True))
+
+
+def _store(op: StoreOp, buffer: np.ndarray, at: np.ndarray, value: np.ndarray, grid: Grid) -> None:
+    active = np.broadcast_to(grid.active, grid.shape)
+    at, value = (np.broadcast_to(array, grid.shape)[active] for array in (at, value))
+    if ((at < 0) | (at >= buffer.size)).any():
+        raise BadIndexError(f"a store leaves a result of {buffer.size} elements")
+    if op.row is None:
+        buffer[at] = value
+    else:
+        np.add.at(buffer, at, value)

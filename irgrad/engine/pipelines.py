@@ -1,0 +1,61 @@
+"""Every pass by name, and the named pipelines: flat lists of passes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpecConvertible
+
+from irgrad.dialects import make_context
+from irgrad.passes.autodiff import Autodiff
+from irgrad.passes.decompose import Decompose
+from irgrad.passes.inline import Inline
+from irgrad.passes.prune import Prune
+from irgrad.passes.simplify import Simplify
+from irgrad.passes.specialize import Specialize
+
+PASSES: dict[str, type[ModulePass]] = {
+    each.name: each for each in (Autodiff, Prune, Inline, Decompose, Specialize, Simplify)
+}
+
+
+@dataclass(frozen=True)
+class Lower(ArgSpecConvertible):
+    """Turns one function into scheduled kernels with a memory plan, and drops the others.
+
+    func: The function to lower. By default, each.
+    sizes: As for `specialize`.
+    symbolic: As for `specialize`.
+    target: The machine to lower for.
+    """
+
+    name = "lower"
+    func: str | None = None
+    sizes: tuple[int, ...] = ()
+    symbolic: bool = False
+    target: str = "host"
+
+    def passes(self) -> list[ModulePass]:
+        return [
+            Inline(self.func),
+            Decompose(),
+            Specialize(None, self.sizes, self.symbolic),
+            Simplify(),
+        ]
+
+
+@dataclass(frozen=True)
+class Compile(Lower):
+    """`lower`, and then the target's code generator. It takes the same options."""
+
+    name = "compile"
+
+
+PIPELINES: dict[str, type[Lower]] = {each.name: each for each in (Lower, Compile)}
+
+
+def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
+    context = make_context()
+    for each in passes:
+        each.apply(context, module)

@@ -1,0 +1,256 @@
+"""The `autodiff` pass. It names no op: each derivative comes from the op's own rule."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.families import (
+    CompositeOp,
+    ConstantOp,
+    LinearOp,
+    Partial,
+    PointwiseOp,
+    TangentOp,
+)
+from irgrad.dialects.functions import find_function, functions_of, return_of
+from irgrad.dialects.op import Attrs
+from irgrad.dialects.specs import spec_of
+from irgrad.dialects.state import ParameterOp, inputs_of
+from irgrad.dialects.value import Value
+from irgrad.passes.inline import inline_calls
+from irgrad.passes.prune import find_value, set_results
+from irgrad.passes.rewriting import remove_dead
+
+
+@dataclass(frozen=True)
+class Autodiff(ModulePass):
+    """Adds a function that computes the results of another, and their derivatives.
+
+    In reverse mode, `@f_grad(arguments..., a cotangent for each float result)` returns
+    `(results..., the gradient by each of wrt)`. In forward mode,
+    `@f_tangent(arguments..., a tangent for each of wrt)` returns
+    `(results..., the tangent of each float result)`. Calls are inlined into the new function, and
+    its parameter writes stay. It is ordinary IR, so the pass applies to it in turn.
+
+    func: The function to differentiate. By default the only one, or else `main`.
+    wrt: Positions of inputs, or names of values or parameters. By default, each float input, and
+        then each float parameter.
+    mode: `reverse` or `forward`.
+    into: The name of the new function.
+    """
+
+    name = "autodiff"
+    func: str | None = None
+    wrt: tuple[int | str, ...] = ()
+    mode: Literal["reverse", "forward"] = "reverse"
+    into: str | None = None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        original, functions = find_function(op, self.func), functions_of(op)
+        suffix = "_grad" if self.mode == "reverse" else "_tangent"
+        name = self.into or original.sym_name.data + suffix
+        if any(other.properties.get("sym_name") == StringAttr(name) for other in op.ops):
+            raise IRError(f"the module already has @{name}; choose another name with into=")
+        function = original.clone()
+        inline_calls(function, functions)
+        function.sym_name = StringAttr(name)
+        function.properties.pop("arg_attrs", None)
+
+        block, end = function.body.block, return_of(function)
+        inputs, results = inputs_of(function), list(end.operands)
+        parameters = [each.results[0] for each in block.ops if isinstance(each, ParameterOp)]
+        wrt = [find_value(function, key, inputs) for key in self.wrt]
+        for key, value in zip(self.wrt, wrt, strict=True):
+            if not _is_float(value):
+                raise IRError(f"cannot differentiate by {key}, which is {spec_of(value.type)}")
+        wrt = wrt or list(filter(_is_float, inputs + parameters))
+        outputs = list(filter(_is_float, results))
+        seeded, wanted = (outputs, wrt) if self.mode == "reverse" else (wrt, outputs)
+
+        builder = Builder(block, before=end)
+        builder.location = original.location
+        seeds = [(x, builder.value(block.insert_arg(x.type, len(block.args)))) for x in seeded]
+        for _, seed in seeds:
+            seed.ref.name_hint = "seed"
+        derivatives = (
+            differentiate(builder, seeds, wrt)
+            if self.mode == "reverse"
+            else push_forward(builder, seeds)
+        )
+        filled = [
+            derivatives[x] if x in derivatives else builder.value(x).full_like(0) for x in wanted
+        ]
+        set_results(function, results + [value.ref for value in filled])
+        remove_dead(reversed(block.ops))
+        op.body.block.insert_op_after(function, original)
+
+
+def differentiate(
+    builder: Builder,
+    seeds: Iterable[tuple[SSAValue, Value]],
+    wrt: Collection[SSAValue],
+    blocked: Collection[SSAValue] = (),
+) -> dict[SSAValue, Value]:
+    """Emits the reverse pass of the builder's block, from the cotangents in `seeds`.
+
+    It gives the cotangent of each value between `wrt` and a seed. One that is missing is zero.
+    No gradient reaches a value in `blocked`.
+    """
+    ops = _ops_after(builder, None)
+    cotangents = _pull_back(builder, ops, seeds, wrt, blocked, "backward")
+    _drop_unused(builder, ops[-1] if ops else None, cotangents.values())
+    return cotangents
+
+
+def push_forward(
+    builder: Builder, seeds: Iterable[tuple[SSAValue, Value]]
+) -> dict[SSAValue, Value]:
+    """Emits forward mode for the builder's block. It gives each tangent that is not zero."""
+    return _push_forward(builder, _ops_after(builder, None), seeds)
+
+
+def _is_float(value: SSAValue) -> bool:
+    return spec_of(value.type).is_float
+
+
+def _ops_after(builder: Builder, mark: Operation | None) -> list[Operation]:
+    """The ops from after `mark` up to the builder's place."""
+    ops, op = [], _last_op(builder)
+    while op is not mark:
+        assert op is not None
+        ops.append(op)
+        op = op.prev_op
+    return ops[::-1]
+
+
+def _last_op(builder: Builder) -> Operation | None:
+    return builder.block.last_op if builder.before is None else builder.before.prev_op
+
+
+def _drop_unused(builder: Builder, mark: Operation | None, wanted: Iterable[Value]) -> None:
+    """Rules emit the derivative by every operand. This erases those that were not asked for."""
+    kept = {value.ref.owner for value in wanted}
+    remove_dead(op for op in reversed(_ops_after(builder, mark)) if op not in kept)
+
+
+def _passes_gradient(op: Operation) -> bool:
+    return not isinstance(op, ConstantOp) and any(map(_is_float, op.results))
+
+
+def _accumulate(sums: dict[SSAValue, Value], value: SSAValue, term: Value) -> None:
+    sums[value] = sums[value] + term if value in sums else term
+
+
+def _pull_back(
+    builder: Builder,
+    ops: Sequence[Operation],
+    seeds: Iterable[tuple[SSAValue, Value]],
+    wrt: Collection[SSAValue],
+    blocked: Collection[SSAValue],
+    role: str,
+) -> dict[SSAValue, Value]:
+    active = {value for value in wrt if _is_float(value) and value not in blocked}
+    for op in ops:
+        if not active.isdisjoint(op.operands) and _passes_gradient(op):
+            active.update(result for result in op.results if result not in blocked)
+    cotangents: dict[SSAValue, Value] = {}
+    with builder.stamping(builder.location, role):
+        for value, seed in seeds:
+            if value in active:
+                _accumulate(cotangents, value, seed)
+    for op in reversed(ops):
+        if not any(result in cotangents for result in op.results):
+            continue
+        if active.isdisjoint(op.operands) or not _passes_gradient(op):
+            continue
+        with builder.stamping(op.location, role):
+            wanted = [operand in active for operand in op.operands]
+            terms = _transpose(builder, op, cotangents[op.results[0]], wanted)
+            for operand, is_wanted, term in zip(op.operands, wanted, terms, strict=False):
+                if is_wanted and term is not None:
+                    _accumulate(cotangents, operand, term)
+    return cotangents
+
+
+def _rule_inputs(builder: Builder, op: Operation) -> tuple[Sequence[Value], Attrs, Value]:
+    if not isinstance(op, PointwiseOp | LinearOp | TangentOp):
+        raise IRError("has no derivative: run autodiff before lowering").at(op.location, op.name)
+    return *builder.unpack(op), builder.value(op.results[0])
+
+
+def _apply(partial: Partial, derivative: Value) -> Value | None:
+    if partial is None:
+        return None
+    if callable(partial):
+        return partial(derivative)
+    return derivative if not isinstance(partial, Value) and partial == 1 else derivative * partial
+
+
+def _transpose(
+    builder: Builder, op: Operation, cotangent: Value, wanted: Sequence[bool]
+) -> Sequence[Value | None]:
+    """The cotangent of each operand of `op`."""
+    operands, attrs, result = _rule_inputs(builder, op)
+    if isinstance(op, PointwiseOp):
+        pairs = zip(op.partials(*operands, **attrs, result=result), wanted, strict=True)
+        return [_apply(partial, cotangent) if is_wanted else None for partial, is_wanted in pairs]
+    if isinstance(op, LinearOp):
+        terms = op.transpose(cotangent, *operands, **attrs)
+        return terms if isinstance(terms, tuple) else (terms,)
+
+    # Otherwise write out ops that have the same derivative, and pull back through those.
+    assert isinstance(op, TangentOp)
+    mark = _last_op(builder)
+    if (rule := type(op).tangent) is None:
+        assert isinstance(op, CompositeOp)
+        sources = [builder.call("core.identity", x) for x in operands]  # an operand may repeat
+        image = op.definition(*sources, **attrs)
+    else:
+        sources = [builder.call("core.identity", operands[0])]  # it stands for the tangent
+        image = rule(sources[0], *operands, **attrs, result=result)
+    wrt = [x.ref for x, is_wanted in zip(sources, wanted, strict=False) if is_wanted]
+    inner = _pull_back(
+        builder, _ops_after(builder, mark), [(image.ref, cotangent)], wrt, (), builder.role
+    )
+    return [inner.get(x.ref) for x in sources]
+
+
+def _push_forward(
+    builder: Builder, ops: Sequence[Operation], seeds: Iterable[tuple[SSAValue, Value]]
+) -> dict[SSAValue, Value]:
+    tangents: dict[SSAValue, Value] = {}
+    for value, seed in seeds:
+        _accumulate(tangents, value, seed)
+    for op in ops:
+        if any(operand in tangents for operand in op.operands) and _passes_gradient(op):
+            with builder.stamping(op.location, builder.role):
+                if (tangent := _tangent(builder, op, tangents)) is not None:
+                    _accumulate(tangents, op.results[0], tangent)
+    return tangents
+
+
+def _tangent(builder: Builder, op: Operation, known: Mapping[SSAValue, Value]) -> Value | None:
+    operands, attrs, result = _rule_inputs(builder, op)
+    tangents = [known.get(operand.ref) for operand in operands]
+    if isinstance(op, PointwiseOp):
+        pairs = zip(op.partials(*operands, **attrs, result=result), tangents, strict=True)
+        terms = [_apply(partial, tangent) for partial, tangent in pairs if tangent is not None]
+        present = [term for term in terms if term is not None]
+        return sum(present[1:], present[0]) if present else None
+    if isinstance(op, LinearOp):
+        return op.push_forward(tangents, operands, attrs)
+    assert isinstance(op, TangentOp)
+    if (rule := type(op).tangent) is not None:
+        return rule(tangents[0], *operands, **attrs, result=result)
+    assert isinstance(op, CompositeOp)
+    mark = _last_op(builder)
+    image = op.definition(*operands, **attrs)
+    seeds = {x.ref: t for x, t in zip(operands, tangents, strict=True) if t is not None}
+    return _push_forward(builder, _ops_after(builder, mark), seeds.items()).get(image.ref)
