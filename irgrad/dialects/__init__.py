@@ -6,7 +6,6 @@ from xdsl.dialects.func import Func
 
 from irgrad.dialects import core, kernel, nn, state
 from irgrad.dialects.extents_syntax import ExtentAttr
-from irgrad.dialects.literals import FloatBitsAttr
 from irgrad.dialects.op import OPS
 
 __all__ = ["core", "kernel", "make_context", "nn", "state"]
@@ -18,7 +17,6 @@ def make_context() -> Context:
     context.load_dialect(Builtin)
     context.load_dialect(Func)
     context.load_attr_or_type(ExtentAttr)
-    context.load_attr_or_type(FloatBitsAttr)
     for op in OPS.values():
         context.load_op(op)
     return context

@@ -5,7 +5,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from irgrad.dialects.extents import FUNCTIONS, OPEN, Size, symbol
+from irgrad.dialects.extents import FUNCTIONS, OPEN, Size, symbol, terms_of
+
+MAX_TERMS = 1000
 
 
 @irdl_attr_definition
@@ -37,9 +39,15 @@ def parse_extent(parser: AttrParser) -> Size:
 
 
 def _parse_term(parser: AttrParser) -> Size:
+    start = parser.pos
     term: Size = -1 if parser.parse_optional_punctuation("-") else 1
     while True:
-        term = term * _parse_factor(parser)
+        factor = _parse_factor(parser)
+        if len(terms_of(term)) * len(terms_of(factor)) > MAX_TERMS:
+            parser.raise_error(f"a product may come to at most {MAX_TERMS:,} terms")
+        term = term * factor
+        if any(not -(2**63) <= number < 2**63 for number in terms_of(term).values()):
+            parser.raise_error("an integer must fit in 64 bits", start)
         if not parser.parse_optional_punctuation("*"):
             return term
 

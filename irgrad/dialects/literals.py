@@ -9,26 +9,14 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import builtin
-from xdsl.ir import Attribute, ParametrizedAttribute
-from xdsl.irdl import irdl_attr_definition
+from xdsl.ir import Attribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from irgrad.dialects.dense import DenseAttr, format_float
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Extent
 from irgrad.dialects.extents_syntax import ExtentAttr, parse_extent
-from irgrad.dialects.specs import BOOL, TensorSpec, spec_of, type_of
-
-
-@irdl_attr_definition
-class FloatBitsAttr(ParametrizedAttribute):
-    """A float array as integers of the same bits.
-
-    xDSL reads some dense floats back as others, inf and -0.0 among them.
-    """
-
-    name = "core.float_bits"
-    bits: builtin.DenseIntOrFPElementsAttr
 
 
 def to_attribute(literal: Any) -> Attribute:
@@ -43,22 +31,9 @@ def to_attribute(literal: Any) -> Attribute:
             return builtin.StringAttr(literal)
         case Extent():
             return ExtentAttr(literal)
-        case np.ndarray() if not _prints_exactly(literal):
-            bits: Any = to_attribute(literal.view(f"i{literal.itemsize}"))
-            return FloatBitsAttr(bits)
         case np.ndarray():
-            array_type: Any = type_of(TensorSpec.of(literal))
-            return builtin.DenseIntOrFPElementsAttr(
-                array_type, builtin.BytesAttr(literal.tobytes())
-            )
+            return DenseAttr.of(literal)
     return builtin.ArrayAttr(map(to_attribute, literal))
-
-
-def _prints_exactly(array: np.ndarray) -> bool:
-    if array.dtype.kind != "f" or array.size == 0:
-        return True
-    # Large whole numbers print in hexadecimal too, as inf and NaN do.
-    return bool(np.all((np.abs(array) < 1e6) & ~((array == 0) & np.signbit(array))))
 
 
 def from_attribute(attribute: Attribute) -> Any:
@@ -72,23 +47,9 @@ def from_attribute(attribute: Attribute) -> Any:
             return attribute.data
         case builtin.ArrayAttr():
             return tuple(map(from_attribute, attribute))
-        case builtin.DenseIntOrFPElementsAttr():
-            return _read_dense(attribute)
-        case FloatBitsAttr() if (bits := _read_dense(attribute.bits)).itemsize >= 4:
-            return bits.view(f"f{bits.itemsize}")
+        case DenseAttr():
+            return attribute.array
     raise IRError(f"{attribute} is not a number, string, extent, dense array or list")
-
-
-def _read_dense(attribute: Any) -> np.ndarray:
-    spec, data = spec_of(attribute.type), attribute.data.data
-    if not spec.is_static or len(data) != spec.count * spec.dtype.itemsize:
-        raise IRError(f"{len(data)} bytes do not fill {attribute.type}")
-    flat = (
-        np.frombuffer(data, np.uint8) != 0
-        if spec.dtype == BOOL
-        else np.frombuffer(data, spec.dtype)
-    )
-    return flat.reshape(attribute.type.get_shape())
 
 
 def literal_key(literal: Any) -> Hashable:
@@ -107,18 +68,12 @@ def print_literal(printer: Printer, literal: Any) -> None:
         case int() | Extent():
             printer.print_string(str(literal))
         case float():
-            printer.print_string(_format_float(literal))
+            printer.print_string(format_float(literal))
         case tuple():
             with printer.in_square_brackets():
                 printer.print_list(literal, lambda item: print_literal(printer, item))
         case _:
             printer.print_attribute(to_attribute(literal))
-
-
-def _format_float(number: float) -> str:
-    text = repr(number)
-    # MLIR's lexer wants a point before the exponent.
-    return text.replace("e", ".0e") if math.isfinite(number) and "." not in text else text
 
 
 def parse_literal(parser: AttrParser) -> Any:
@@ -134,10 +89,10 @@ def parse_literal(parser: AttrParser) -> Any:
     start = parser.pos
     sign = -1.0 if parser.parse_optional_punctuation("-") else 1.0
     if word := parser.parse_optional_keyword_in(("inf", "nan")):
-        return sign * float(word)
+        return math.copysign(float(word), sign)
     if (number := parser.parse_optional_float(allow_negative=False)) is not None:
         return sign * number
     parser._resume_from(start)
-    if parser.lexer.input.content.startswith(("dense", "#"), start):
+    if parser.lexer.input.content.startswith(("dense<", "#"), start):
         return from_attribute(parser.parse_attribute())
     return parse_extent(parser)

@@ -18,7 +18,13 @@ from xdsl.utils.hints import isa
 
 from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.literals import from_attribute, parse_literal, print_literal, to_attribute
+from irgrad.dialects.literals import (
+    from_attribute,
+    literal_key,
+    parse_literal,
+    print_literal,
+    to_attribute,
+)
 from irgrad.dialects.specs import SIZE_SPEC, ScalarSpec, TensorSpec, spec_of
 
 if TYPE_CHECKING:
@@ -90,6 +96,8 @@ class Op(Operation):
     def _read(self, stated: Attrs) -> None:
         self.attrs = self.defaults | stated
         for name in _FROM_RESULT:
+            if name in stated:
+                raise IRError(f"{self.name}: has no attribute '{name}': its result type gives that")
             if name in self.defaults and self.results:
                 self.attrs[name] = getattr(spec_of(self.results[0].type), name)
 
@@ -100,7 +108,7 @@ class Op(Operation):
             for name, value in self.attrs.items()
             if name not in _FROM_RESULT
             and value is not _REQUIRED
-            and (self.defaults.get(name, _REQUIRED) is _REQUIRED or value != self.defaults[name])
+            and literal_key(value) != literal_key(self.defaults.get(name, _REQUIRED))
         }
 
     @property
@@ -143,7 +151,9 @@ class Op(Operation):
             parse_operand, lambda: parser.expect(parse_operand, "expected an operand")
         )
         braces = parser.Delimiter.BRACES
-        stated = dict(parser.parse_optional_comma_separated_list(braces, parse_entry) or ())
+        entries = parser.parse_optional_comma_separated_list(braces, parse_entry) or ()
+        if len(stated := dict(entries)) != len(entries):
+            raise IRError(f"{cls.name}: is given an attribute twice")
         result_types = []
         if parser.parse_optional_punctuation(":"):
             result_types = parser.parse_comma_separated_list(

@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, functions_of, return_of
+from irgrad.dialects.names import unique_names
 from irgrad.dialects.state import SetParameterOp
 from irgrad.passes.inline import inline_calls
 
@@ -55,16 +56,15 @@ def find_value(function: FuncOp, key: int | str, positions: Sequence[SSAValue]) 
         if not 0 <= key < len(positions):
             raise IRError(f"position {key} is out of range: {title} has {len(positions)} of them")
         return positions[key]
-    block = function.body.block
-    seen: dict[str, int] = {}
-    for value in (*block.args, *(result for op in block.ops for result in op.results)):
+    block, names = function.body.block, unique_names(function)
+    values = [*block.args, *(result for op in block.ops for result in op.results)]
+    for value in values:
         attrs = getattr(value.owner, "attrs", {})
         if key in (attrs.get("parameter_name"), attrs.get("name")):
             return value
-        if hint := value.name_hint:  # xDSL prints repeats of a name with _1, _2, ...
-            seen[hint] = repeat = seen.get(hint, -1) + 1
-            if key == (f"{hint}_{repeat}" if repeat else hint):
-                return value
+    for value in values:
+        if names.get(value) == key:
+            return value
     raise IRError(f"{title} has no value, input or parameter named '{key}'")
 
 

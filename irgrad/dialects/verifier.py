@@ -1,0 +1,141 @@
+"""What makes a module valid, beyond each op's own rule.
+
+xDSL's `verify` is not used: it does not check that a definition comes before its uses, and it
+searches the whole module for each call.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, OptionalDef
+from xdsl.traits import IsolatedFromAbove, IsTerminator
+from xdsl.utils.hints import isa
+
+from irgrad.dialects.errors import DTypeError, IRError
+from irgrad.dialects.extents import Size
+from irgrad.dialects.functions import guards_of, parameters_of
+from irgrad.dialects.op import Op
+from irgrad.dialects.specs import ScalarSpec, spec_of
+
+
+def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = None) -> None:
+    """Raises an `IRError` for the first fault. `places` serve the ops with no location."""
+    _Verifier(places or {}).verify_module(module)
+
+
+class _Verifier:
+    def __init__(self, places: Mapping[Operation, LocationAttr]) -> None:
+        self.places = places
+        self.functions: dict[str, FuncOp] = {}
+
+    @contextmanager
+    def blaming(self, op: Operation) -> Iterator[None]:
+        try:
+            yield
+        except IRError as error:
+            raise error.at(op.location, op.name).at(self.places.get(op)) from None
+
+    def verify_module(self, module: ModuleOp) -> None:
+        with self.blaming(module):
+            _verify_fields(module)
+        for op in module.ops:
+            with self.blaming(op):
+                if not isinstance(op, FuncOp):
+                    raise IRError("must stand in a function")
+                _verify_signature(op)
+                if self.functions.setdefault(op.sym_name.data, op) is not op:
+                    raise IRError(f"@{op.sym_name.data} is defined twice")
+        for function in self.functions.values():
+            self.verify_block(function.body.block, set())
+            with self.blaming(function):
+                parameters_of(function)
+
+    def verify_block(self, block: Block, outer: set[SSAValue]) -> None:
+        visible = {*outer, *block.args}
+        for op in block.ops:
+            with self.blaming(op):
+                if not visible.issuperset(op.operands):
+                    raise IRError("uses a value that is not defined before it, in its own scope")
+                if op.next_op is not None and op.has_trait(IsTerminator):
+                    raise IRError("must be the last op of its block")
+                self.verify_op(op, block.parent_op())
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                self.verify_block(inner, set() if op.has_trait(IsolatedFromAbove) else visible)
+            visible.update(op.results)
+
+    def verify_op(self, op: Operation, parent: Operation | None) -> None:
+        if isinstance(op, Op):
+            if op.attributes not in ({}, {"role": StringAttr(op.role)}):
+                raise IRError("takes only a role, as a string, outside <{...}>")
+            op.verify_()
+        elif isinstance(op, CallOp) and isinstance(parent, FuncOp):
+            self.verify_call(op)
+        elif isinstance(op, ReturnOp) and isinstance(parent, FuncOp):
+            _verify_fields(op)
+            _require_types(
+                f"@{parent.sym_name.data} is declared to return",
+                parent.function_type.outputs.data,
+                op.operand_types,
+            )
+        else:
+            raise IRError(f"cannot stand in {parent.name if parent else 'a block'}")
+        if isinstance(parent, FuncOp):
+            _require_tensors(*op.result_types)
+
+    def verify_call(self, call: CallOp) -> None:
+        _verify_fields(call)
+        if (name := call.callee.string_value()) not in self.functions:
+            raise IRError(f"the module has no function @{name}")
+        signature = self.functions[name].function_type
+        _require_types(f"@{name} takes", signature.inputs.data, call.operand_types)
+        _require_types(f"@{name} returns", signature.outputs.data, call.result_types)
+
+
+def _verify_fields(op: IRDLOperation) -> None:
+    """Checks the operands, properties and regions of one of xDSL's ops, but not its traits."""
+    definition = op.get_irdl_definition()
+    if unknown := op.properties.keys() - definition.properties.keys():
+        raise IRError(f"has no property '{min(unknown)}'")
+    for name, field in definition.properties.items():
+        value = op.properties.get(name)
+        is_optional = isinstance(field, OptionalDef)
+        if not (is_optional if value is None else field.constr.verifies(value)):
+            raise IRError(f"needs a valid '{name}'")
+    if (
+        op.successors
+        or len(op.regions) != len(definition.regions)
+        or (op.operands and not definition.operands)
+        or (op.results and not definition.results)
+    ):
+        raise IRError("has operands, results, regions or successors that it cannot take")
+    if any(len(region.blocks) != 1 for region in op.regions):
+        raise IRError("needs a body of exactly one block")
+
+
+def _verify_signature(function: FuncOp) -> None:
+    _verify_fields(function)
+    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+    _require_tensors(*inputs, *outputs)
+    _require_types("is declared to take", inputs, function.body.block.arg_types)
+    if not isinstance(function.body.block.last_op, ReturnOp):
+        raise IRError("must end in func.return")
+    for notes, types in ((function.arg_attrs, inputs), (function.res_attrs, outputs)):
+        if notes is not None and len(notes) != len(types):
+            raise IRError("needs attributes for each argument or result, or for none")
+    if not isa(guards_of(function), tuple[Size, ...]):
+        raise IRError("needs a list of extents as its guards")
+
+
+def _require_tensors(*types: Attribute) -> None:
+    for each in types:
+        if isinstance(spec_of(each), ScalarSpec):
+            raise DTypeError(f"needs a tensor, such as tensor<{each}>, but gets {each}")
+
+
+def _require_types(claim: str, declared: Sequence[Attribute], given: Sequence[Attribute]) -> None:
+    if tuple(declared) != tuple(given):
+        expected, found = (", ".join(map(str, types)) for types in (declared, given))
+        raise DTypeError(f"{claim} ({expected}), not ({found})")
