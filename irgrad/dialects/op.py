@@ -168,14 +168,15 @@ class Op(Operation):
 
     def verify_(self) -> None:
         try:
-            self._verify_attributes()
+            if not self.results and self.defaults.keys() & set(_FROM_RESULT):
+                raise IRError("needs a result")
+            self.verify_attributes(self.attrs)
+            if self.role not in ROLES:
+                raise IRError(f"needs one of {ROLES} as its role")
             if len(self.regions) != self.region_count or self.successors:
                 raise IRError(f"needs {self.region_count} regions and no successors")
             operands = self._verify_size_operands([spec_of(t) for t in self.operand_types])
-            try:
-                inspect.signature(self.check_against).bind(*operands, **self.attrs)
-            except TypeError:
-                raise IRError(f"cannot take {len(operands)} operands") from None
+            require_operand_count(self.check_against, len(operands))
             self.check(*operands, **self.attrs)
         except IRError as error:
             raise error.at(self.location, self.name) from None
@@ -185,21 +186,29 @@ class Op(Operation):
         """The rule whose parameters say how many operands the op takes."""
         return self.check
 
-    def _verify_attributes(self) -> None:
-        hints = _attribute_types(type(self))
-        for name, value in self.attrs.items():
-            if name not in self.defaults:
-                known = [known for known in self.defaults if known not in _FROM_RESULT]
+    @classmethod
+    def verify_attributes(cls, attrs: Attrs) -> None:
+        hints = _attribute_types(cls)
+        for name, value in (cls.defaults | attrs).items():
+            if name not in cls.defaults:
+                known = [known for known in cls.defaults if known not in _FROM_RESULT]
                 raise IRError(f"has no attribute '{name}'; it has {known}")
             if value is _REQUIRED:
-                raise IRError("needs a result" if name in _FROM_RESULT else f"needs '{name}'")
+                raise IRError(f"needs '{name}'")
             if not isa(value, hints[name]):
                 raise IRError(f"cannot take {value!r} as '{name}'")
-        if self.role not in ROLES:
-            raise IRError(f"needs one of {ROLES} as its role")
 
     def _verify_size_operands(self, operands: list[TensorSpec]) -> list[TensorSpec]:
         return operands
+
+
+def require_operand_count(rule: Callable[..., Any], count: int) -> None:
+    parameters = inspect.signature(rule).parameters.values()
+    least = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
+    takes_more = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if count < least or (count > least and not takes_more):
+        wanted = f"{'at least ' * takes_more}{least} operand{'s' * (least != 1)}"
+        raise IRError(f"needs {wanted}, but gets {count}")
 
 
 @cache

@@ -26,6 +26,14 @@ def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = N
     _Verifier(places or {}).verify_module(module)
 
 
+def verify_after(pass_name: str, module: ModuleOp) -> None:
+    try:
+        verify(module)
+    except IRError as error:
+        message = f"after {pass_name}, the module is not valid: {error.message}"
+        raise IRError(message, error.place) from None
+
+
 class _Verifier:
     def __init__(self, places: Mapping[Operation, LocationAttr]) -> None:
         self.places = places
@@ -75,7 +83,7 @@ class _Verifier:
             self.verify_call(op)
         elif isinstance(op, ReturnOp) and isinstance(parent, FuncOp):
             _verify_fields(op)
-            _require_types(
+            require_types(
                 f"@{parent.sym_name.data} is declared to return",
                 parent.function_type.outputs.data,
                 op.operand_types,
@@ -90,8 +98,8 @@ class _Verifier:
         if (name := call.callee.string_value()) not in self.functions:
             raise IRError(f"the module has no function @{name}")
         signature = self.functions[name].function_type
-        _require_types(f"@{name} takes", signature.inputs.data, call.operand_types)
-        _require_types(f"@{name} returns", signature.outputs.data, call.result_types)
+        require_types(f"@{name} takes", signature.inputs.data, call.operand_types)
+        require_types(f"@{name} returns", signature.outputs.data, call.result_types)
 
 
 def _verify_fields(op: IRDLOperation) -> None:
@@ -119,7 +127,7 @@ def _verify_signature(function: FuncOp) -> None:
     _verify_fields(function)
     inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
     _require_tensors(*inputs, *outputs)
-    _require_types("is declared to take", inputs, function.body.block.arg_types)
+    require_types("is declared to take", inputs, function.body.block.arg_types)
     if not isinstance(function.body.block.last_op, ReturnOp):
         raise IRError("must end in func.return")
     for notes, types in ((function.arg_attrs, inputs), (function.res_attrs, outputs)):
@@ -135,7 +143,7 @@ def _require_tensors(*types: Attribute) -> None:
             raise DTypeError(f"needs a tensor, such as tensor<{each}>, but gets {each}")
 
 
-def _require_types(claim: str, declared: Sequence[Attribute], given: Sequence[Attribute]) -> None:
+def require_types(claim: str, declared: Sequence[Attribute], given: Sequence[Attribute]) -> None:
     if tuple(declared) != tuple(given):
         expected, found = (", ".join(map(str, types)) for types in (declared, given))
         raise DTypeError(f"{claim} ({expected}), not ({found})")

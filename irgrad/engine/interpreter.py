@@ -54,12 +54,14 @@ def describe_input(function: FuncOp, position: int) -> str:
     return f"input {position} of @{function.sym_name.data}"
 
 
+def require_input_count(function: FuncOp, count: int) -> None:
+    if count != (wanted := len(inputs_of(function))):
+        raise IRError(f"@{function.sym_name.data} takes {wanted} inputs, but gets {count}")
+
+
 def require_inputs(function: FuncOp, inputs: Sequence[np.ndarray]) -> None:
+    require_input_count(function, len(inputs))
     declared = inputs_of(function)
-    if len(inputs) != len(declared):
-        raise IRError(
-            f"@{function.sym_name.data} takes {len(declared)} inputs, but gets {len(inputs)}"
-        )
     for position, (value, array) in enumerate(zip(declared, inputs, strict=True)):
         require_match(describe_input(function, position), TensorSpec.of(array), spec_of(value.type))
 

@@ -9,8 +9,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+from irgrad import ir
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.text import read_text
+from irgrad.engine.pipeline_text import parse_pipeline
 
 STDIN = "<stdin>"
 
@@ -32,6 +34,12 @@ class ToolParser(argparse.ArgumentParser):
 
     def add_pipeline_argument(self, help: str) -> None:
         self.add_argument("-p", "--pass-pipeline", default="", metavar="PIPELINE", help=help)
+
+    def add_function_arguments(self) -> None:
+        """The arguments of a tool that compiles one function."""
+        self.add_pipeline_argument("passes to run first; irgrad-opt --help lists them")
+        self.add_argument("--func", metavar="NAME", help="default: the only one, or else main")
+        self.add_argument("--target", help="host (the default), avx512, avx2, sse2 or neon")
 
     def error(self, message: str) -> NoReturn:
         raise IRError(f"{message} (see {self.prog} --help)")
@@ -62,6 +70,12 @@ def read_input(file: str) -> tuple[str, str]:
         return read_text(sys.stdin.buffer, STDIN), STDIN
     with open(file, "rb") as stream:
         return read_text(stream, file), file
+
+
+def load_module(options: argparse.Namespace) -> ir.Module:
+    """The input, after the pipeline."""
+    passes = parse_pipeline(options.pass_pipeline)
+    return ir.parse(*read_input(options.file)).apply(passes)
 
 
 def write_output(file: str, text: str) -> None:

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.text import parse, to_text
-from irgrad.dialects.verifier import verify
+from irgrad.dialects.verifier import verify_after
 from irgrad.engine.pipeline_text import describe_passes, parse_pipeline
 from irgrad.engine.pipelines import PASSES, run_passes
 from irgrad_tools.cli import ToolParser, read_input, write_output
@@ -114,11 +114,7 @@ class _Driver:
         with self.timing(label):
             run_passes(module, [step])
         with self.timing("(verify)"):
-            try:
-                verify(module)
-            except IRError as error:
-                message = f"after {step.name}, the module is not valid: {error.message}"
-                raise IRError(message, error.place) from None
+            verify_after(step.name, module)
         is_wanted = options.mlir_print_ir_after_all or step.name in options.mlir_print_ir_after
         if is_wanted and (before is None or before != self.show(module)):
             self.dump(f"After {step.name}", module)
