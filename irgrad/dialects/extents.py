@@ -14,9 +14,9 @@ Monomial: TypeAlias = tuple[str, ...]
 
 
 class _Axis(str):
-    """A symbol that runs from 0 to `extent - 1`."""
+    """A symbol that runs from 0 to `extent - 1`, or to an unknown end."""
 
-    extent: Size
+    extent: Size | None = None
 
 
 class _Call(str):
@@ -109,7 +109,9 @@ OPEN = Extent({("?",): 1})
 
 
 def symbol(name: str) -> Extent:
-    return Extent({(name,): 1})
+    """A size, or an index if it is named as the axes of kernels are: `i0`, `k1`, ..."""
+    is_axis = name[0] in "ik" and name[1:].isdecimal()
+    return Extent({(_Axis(name) if is_axis else name,): 1})
 
 
 def axis(name: str, extent: Size) -> Size:
@@ -157,6 +159,16 @@ def atoms(size: Size) -> Iterator[str]:
 
 def symbols(*sizes: Size) -> set[str]:
     return {atom for size in sizes for atom in atoms(size) if not isinstance(atom, _Call)}
+
+
+def axes_in(*sizes: Size) -> set[str]:
+    return {atom for size in sizes for atom in atoms(size) if isinstance(atom, _Axis)}
+
+
+def is_linear(size: Size) -> bool:
+    """Whether `size` holds no division, minimum or maximum of an axis."""
+    calls = (atom for atom in atoms(size) if isinstance(atom, _Call))
+    return not any(axes_in(call.left, call.right) for call in calls)
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -310,10 +322,12 @@ def _bound(size: Size, upper: bool) -> Size | None:
 
 def _bound_atom(atom: str, upper: bool) -> Size | None:
     if isinstance(atom, _Axis):
-        return _bound(atom.extent - 1, upper) if upper else 0
+        if not upper:
+            return 0
+        return None if atom.extent is None else _bound(atom.extent - 1, upper)
     if not isinstance(atom, _Call):
         return Extent({(atom,): 1})
-    if not any(isinstance(inner, _Axis) for inner in symbols(atom.left, atom.right)):
+    if not axes_in(atom.left, atom.right):
         return Extent({(atom,): 1})
     left = _bound(atom.left, upper)
     right = _bound(atom.right, upper != (atom.function == "floordiv"))

@@ -19,7 +19,7 @@ from irgrad.dialects.functions import (
     require_match,
     require_parameter,
 )
-from irgrad.dialects.kernel import LaunchOp
+from irgrad.dialects.kernel import CodeOp, LaunchOp
 from irgrad.dialects.op import TensorOp, evaluate_quietly
 from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
@@ -108,7 +108,7 @@ def _run(
     sizes: Mapping[str, int],
     parameters: MutableMapping[str, np.ndarray],
 ) -> list[np.ndarray]:
-    if isinstance(op, DataOp):
+    if isinstance(op, DataOp | CodeOp):
         return []
     if isinstance(op, SetParameterOp):
         parameters[op.attrs["parameter_name"]] = operands[0]

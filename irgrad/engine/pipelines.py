@@ -1,5 +1,6 @@
 """Every pass by name, and the named pipelines: flat lists of passes."""
 
+import gc
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -7,16 +8,36 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpecConvertible
 
+from irgrad.codegen.cpu.emit_llvm import EmitLLVM
 from irgrad.dialects import make_context
 from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.decompose import Decompose
+from irgrad.passes.fuse import Fuse
 from irgrad.passes.inline import Inline
+from irgrad.passes.layout import Layout
+from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
+from irgrad.passes.schedule import Schedule
 from irgrad.passes.simplify import Simplify
 from irgrad.passes.specialize import Specialize
+from irgrad.passes.split_reductions import SplitReductions
 
 PASSES: dict[str, type[ModulePass]] = {
-    each.name: each for each in (Autodiff, Prune, Inline, Decompose, Specialize, Simplify)
+    each.name: each
+    for each in (
+        Autodiff,
+        Prune,
+        Inline,
+        Decompose,
+        Specialize,
+        Simplify,
+        Layout,
+        SplitReductions,
+        Fuse,
+        Schedule,
+        PlanMemory,
+        EmitLLVM,
+    )
 }
 
 
@@ -40,8 +61,12 @@ class Lower(ArgSpecConvertible):
         return [
             Inline(self.func),
             Decompose(),
-            Specialize(None, self.sizes, self.symbolic),
-            Simplify(),
+            Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
+            Layout(),
+            SplitReductions(),  # after layout, which settles the order of the summed axes
+            Fuse(),
+            Schedule(self.target),
+            PlanMemory(),  # last, since all before it may treat values as immutable
         ]
 
 
@@ -51,11 +76,20 @@ class Compile(Lower):
 
     name = "compile"
 
+    def passes(self) -> list[ModulePass]:
+        return [*super().passes(), EmitLLVM(self.target)]
+
 
 PIPELINES: dict[str, type[Lower]] = {each.name: each for each in (Lower, Compile)}
 
 
 def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
     context = make_context()
-    for each in passes:
-        each.apply(context, module)
+    was_collecting = gc.isenabled()
+    gc.disable()  # passes make many objects and free few, so collecting would only slow them
+    try:
+        for each in passes:
+            each.apply(context, module)
+    finally:
+        if was_collecting:
+            gc.enable()

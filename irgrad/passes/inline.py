@@ -47,6 +47,16 @@ def inline_calls(function: FuncOp, functions: Mapping[str, FuncOp]) -> None:
     _Inliner(function, functions).run()
 
 
+def inlined_copy(function: FuncOp, functions: Mapping[str, FuncOp]) -> FuncOp:
+    """As `inline_calls`, but gives a new function and leaves this one as it is."""
+    count_inlined_ops(function, functions, {}, ())
+    inliner = _Inliner(function, functions)
+    inliner.sweep(inliner.source.ops)
+    copy = function.clone_without_regions()
+    copy.body.add_block(inliner.block)
+    return copy
+
+
 def count_inlined_ops(
     function: FuncOp,
     functions: Mapping[str, FuncOp],

@@ -1,0 +1,1 @@
+"""Loads and calls compiled code. It needs NumPy and llvmlite, and nothing of the compiler."""

@@ -1,5 +1,6 @@
 """The kernel dialect: index maps over tensors, and the loop nests that they fuse into."""
 
+from irgrad.dialects.kernel.code import CodeOp
 from irgrad.dialects.kernel.loops import (
     AccessOp,
     LaunchOp,
@@ -13,6 +14,7 @@ from irgrad.dialects.kernel.maps import ContractOp, FoldOp, MapOp, MappedReduceO
 
 __all__ = [
     "AccessOp",
+    "CodeOp",
     "ContractOp",
     "FoldOp",
     "LaunchOp",

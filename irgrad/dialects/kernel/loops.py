@@ -15,6 +15,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Extent, Size, stride, symbols
+from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
 
@@ -38,6 +39,11 @@ class YieldOp(Op):
 
 class _NestOp(Op):
     region_count = 1
+
+    @property
+    def axes(self) -> dict[str, Size]:
+        """The name and the extent of each axis that it runs over."""
+        raise NotImplementedError
 
     @property
     def body(self) -> Block:
@@ -98,6 +104,11 @@ class LaunchOp(_NestOp):
     @property
     def loops(self) -> list["LoopOp"]:
         return [op for op in self.body.ops if isinstance(op, LoopOp)]
+
+    @property
+    def checks(self) -> list[PointwiseOp]:
+        """The ops in it that can fail."""
+        return [op for op in self.body.walk() if isinstance(op, PointwiseOp) and op.can_fail]
 
     def accesses(self) -> Iterator["AccessOp"]:
         return (op for op in self.body.walk() if isinstance(op, AccessOp))

@@ -5,7 +5,7 @@ folded over. The extent of a folded axis may depend on the result's axes.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,8 +14,18 @@ from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import Bounds, Index, ViewOp
 from irgrad.dialects.kernel import grids
+from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import TensorOp
-from irgrad.dialects.specs import Axes, Number, Shape, TensorSpec, require_kind, require_same_dtype
+from irgrad.dialects.specs import (
+    Axes,
+    Number,
+    Shape,
+    TensorSpec,
+    require_kind,
+    require_same_dtype,
+    spec_of,
+)
+from irgrad.dialects.value import Value
 
 
 def bind(prefix: str, values: Sequence[Any]) -> dict[str, Any]:
@@ -74,17 +84,46 @@ class MapOp(_MappedOp, ViewOp):
         names = bind("i", at)
         return tuple((extents.substitute(position, names), extent) for position, extent in within)
 
+    @staticmethod
+    def fold(x: Value, *, index: Index, within: Bounds, fill: Number, shape: Shape) -> Value | None:
+        if x.splat is not None and not within:
+            return x.emitter.full(shape, x.splat, x.dtype)
+        if 0 in x.shape:
+            return x.emitter.full(shape, fill, x.dtype)
+        if made := x.made_by(MapOp):
+            (source,), inner = made
+            if not (within and inner["within"]) or literal_key(fill) == literal_key(inner["fill"]):
+                added = [
+                    b
+                    for b in MapOp.bounds(index, source.spec, **inner)
+                    if not extents.lies_within(*b)
+                ]
+                attrs = {"within": (*within, *added), "fill": inner["fill"] if added else fill}
+                index = MapOp.locate(index, source.spec, **inner)
+                return x.emitter.emit(MapOp, source, index=index, shape=shape, **attrs)
+        position = extents.flatten(extents.axes("i", shape), shape)
+        is_reshape = (
+            x.spec.count == extents.product(shape) and extents.flatten(index, x.shape) == position
+        )
+        return x.reshape(shape) if is_reshape and not within else None
+
 
 class FoldOp(_MappedOp):
     """Combines operand elements over the axes `k0`, `k1`, ..., whose extents are `over`."""
+
+    map_names: ClassVar[tuple[str, ...]]
+    """The attribute that holds each operand's index map."""
 
     @property
     def combine(self) -> str:
         raise NotImplementedError
 
     @property
-    def index_maps(self) -> tuple[Index, ...]:
-        raise NotImplementedError
+    def folds_rows(self) -> bool:
+        """Whether the first operand is read along its last axis as the fold goes on."""
+        moving = [at for at in self.attrs[self.map_names[0]] if not isinstance(at, int)]
+        names = bind("k", self.attrs["over"])
+        return not moving or not extents.symbols(moving[-1]).isdisjoint(names)
 
 
 def _fold(combine: str, shape: Axes, over: Shape, *reads: tuple[np.ndarray, Index]) -> np.ndarray:
@@ -98,6 +137,7 @@ class MappedReduceOp(FoldOp):
     """The sum, maximum or minimum of `x` at `index`."""
 
     name = "kernel.reduce"
+    map_names = ("index",)
 
     @staticmethod
     def infer(
@@ -121,15 +161,12 @@ class MappedReduceOp(FoldOp):
     def combine(self) -> str:
         return self.attrs["combine"]
 
-    @property
-    def index_maps(self) -> tuple[Index, ...]:
-        return (self.attrs["index"],)
-
 
 class ContractOp(FoldOp):
     """The sum of the products of `a` at `lhs` and `b` at `rhs`."""
 
     name = "kernel.contract"
+    map_names = ("lhs", "rhs")
 
     @staticmethod
     def infer(
@@ -152,19 +189,16 @@ class ContractOp(FoldOp):
         return "dot"
 
     @property
-    def index_maps(self) -> tuple[Index, ...]:
-        return self.attrs["lhs"], self.attrs["rhs"]
-
-    @property
     def column_axis(self) -> int | None:
         """The axis along which `a` is reused, which makes the op worth a register tile.
 
-        It is the last one of the result that is not of size 1, and only `b` may depend on it.
+        It is the last one of the result that is not of size 1, if only `b` moves along it, and
+        that contiguously.
         """
         long_axes = [at for at, size in enumerate(self.attrs["shape"]) if size != 1]
         if not long_axes or not self.spec.is_float:
             return None
         name = f"i{long_axes[-1]}"
-        strides = [extents.stride(entry, name) for entry in self.attrs["rhs"]]
+        position = extents.flatten(self.attrs["rhs"], spec_of(self.operands[1].type).shape)
         is_reused = name not in extents.symbols(*self.attrs["lhs"], *self.attrs["over"])
-        return long_axes[-1] if is_reused and None not in strides else None
+        return long_axes[-1] if is_reused and extents.stride(position, name) == 1 else None

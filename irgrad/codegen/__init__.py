@@ -1,0 +1,1 @@
+"""Kernels to LLVM IR. What every target shares is here, and each target has a package."""

@@ -1,0 +1,66 @@
+"""The `emit-llvm` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from irgrad.codegen.cpu.tiles import TileWriter
+from irgrad.codegen.cpu.vectors import VectorWriter
+from irgrad.codegen.llvm import Function, Ref
+from irgrad.codegen.step import attach_code, read_arguments, signature_of, write_step
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import Size, ceildiv, product
+from irgrad.dialects.kernel import LaunchOp
+from irgrad.passes.rewriting import FunctionPass
+from irgrad.passes.targets import Target, find_target
+from irgrad_runtime import abi
+
+
+@dataclass(frozen=True)
+class EmitLLVM(FunctionPass):
+    """Adds a `kernel.code` op to each function, which holds it as an LLVM module.
+
+    That has one function for each distinct kernel, and `@step`, which launches them. The function
+    must have been lowered.
+
+    target: The machine to generate code for.
+    """
+
+    name = "emit-llvm"
+    target: str = "host"
+
+    def apply_to(self, function: FuncOp) -> None:
+        attach_code(function, write_module(function, find_target(self.target)))
+
+
+def write_module(source: FuncOp, target: Target) -> str:
+    signature = signature_of(source)
+    declarations: dict[str, None] = {}
+    kernels: dict[str, str] = {}
+
+    def kernel_of(launch: LaunchOp) -> tuple[Ref, Size]:
+        tasks = product(map(ceildiv, launch.attrs["space"], launch.attrs["block"]))
+        function = Function(declarations)
+        arguments = read_arguments(function, Ref("%arguments", "ptr"), launch, signature.symbols)
+        writer = TileWriter if launch.attrs["tile"] else VectorWriter
+        try:
+            if tasks != 0:
+                writer(function, launch, *arguments, target).write_task(Ref("%task", "i64"))
+        except IRError as error:
+            raise error.at(launch.location, launch.name) from None
+        return Ref(kernels.setdefault(function.finish(), f"@kernel{len(kernels)}"), "ptr"), tasks
+
+    step = Function(declarations)
+    write_step(step, source, signature, kernel_of)
+    return "\n".join(
+        [
+            f'target triple = "{target.triple}"',
+            *(
+                f"define internal void {name}(ptr %arguments, i64 %task) #0 {body}"
+                for body, name in kernels.items()
+            ),
+            f"define i64 @{abi.ENTRY}(ptr %runtime, ptr %buffers) #0 {step.finish('ret i64 0')}",
+            *declarations,
+            f'attributes #0 = {{ nounwind "min-legal-vector-width"="{8 * target.vector_bytes}" }}',
+        ]
+    )

@@ -1,0 +1,286 @@
+"""A contraction's task: one register-tiled inner kernel, for matrix products and convolutions.
+
+The tile's sums go to a small scratch buffer, from which one rolled loop applies the rest of the
+kernel. So the code stays small whatever is fused. A tile that would cross the end of a row axis is
+moved back inside, and the rows that it repeats are not written again.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from irgrad.codegen.body import write_index
+from irgrad.codegen.cpu.vectors import Span, VectorWriter
+from irgrad.codegen.llvm import Integer, Ref, constant, element_of
+from irgrad.dialects import extents
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import Size, product, stride
+from irgrad.dialects.kernel import LoadOp, LoopOp
+from irgrad.dialects.specs import spec_of
+from irgrad.dialects.value import Value
+
+MAX_SCRATCH_BYTES = 2**20
+
+
+class TileWriter(VectorWriter):
+    def write_task(self, task: Ref) -> None:
+        launch, function = self.launch, self.function
+        (self.loop,) = launch.loops
+        self.dtype = spec_of(self.loop.results[0].type).dtype
+        self.element = element_of(self.dtype)
+        self.reused, self.streamed = (
+            op for factor in self.loop.yielded if isinstance(op := factor.owner, LoadOp)
+        )
+        self.tile = dict(zip(launch.axes, launch.attrs["tile"], strict=True))
+        *spans, self.columns = self.spans_of(task)
+        self.width = self.tile[self.columns.name]
+        moving = extents.symbols(self.streamed.attrs["at"], *self.loop.attrs["over"])
+        self.rows = [span for span in spans if span.name not in moving]
+        self.height = math.prod(self.tile[span.name] for span in self.rows)
+
+        # Summing in blocks keeps the sums of all the task's tiles; otherwise one tile at a time.
+        blocks = dict(zip(launch.axes, launch.attrs["block"], strict=True))
+        self.tile_counts = [blocks[span.name] // self.tile[span.name] for span in self.rows]
+        depth, over = launch.attrs["depth"], self.loop.attrs["over"]
+        self.sums = self._scratch(self.height * (product(self.tile_counts) if depth else 1))
+        self.panel_shape = (depth or over[0], *over[1:])
+        self.panel = self._scratch(product(self.panel_shape)) if launch.attrs["pack"] else None
+
+        def panels(_: Sequence[Ref]) -> Sequence[Ref]:
+            columns = self.columns
+            if blocks[columns.name] == self.width:
+                return self._write_panel(columns.start, [])
+            return function.loop(
+                columns.start, columns.stop, self.width, [], self._write_panel, False
+            )
+
+        self.nest([span for span in spans if span.name in moving], [], panels)
+
+    def _scratch(self, rows: Size) -> Ref:
+        if not isinstance(rows, int) or rows * self.width * self.dtype.itemsize > MAX_SCRATCH_BYTES:
+            raise IRError(
+                f"its schedule needs scratch of {rows} rows, which is not small and fixed"
+            )
+        return self.function.stack(self.element, rows * self.width)
+
+    def _write_panel(self, first_column: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+        """All the task's rows, for one tile's width of columns."""
+        function, depth = self.function, self.launch.attrs["depth"]
+        self.first_column = first_column
+        summed = [
+            Span(name, 0, self.index(extent), extent, True)
+            for name, extent in self.loop.axes.items()
+        ]
+        length = summed[0].stop
+
+        def write_block(start: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+            stop = function.minimum(function.add(start, depth), length) if depth else length
+            self.summed = [
+                replace(summed[0], start=start, stop=stop, may_be_empty=not depth),
+                *summed[1:],
+            ]
+            if self.panel is not None:
+                self._for_each_width(self._pack)
+            self._write_tiles(self.rows, 0, partial(self._write_tile, start, stop, length))
+            return []
+
+        return (
+            function.loop(0, length, depth, [], write_block, False) if depth else write_block(0, [])
+        )
+
+    def _for_each_width(self, write: Callable[[list[Ref | None]], None]) -> None:
+        """Calls `write` with a mask for each vector: once for whole panels, once for the last."""
+        function, extent, lanes = self.function, self.columns.extent, self.lanes
+        whole: list[Ref | None] = [None] * (self.width // lanes)
+        left = function.subtract(self.index(extent), self.first_column)
+        rest = extent % self.width
+        if isinstance(rest, int):
+            last = [self.lanes_below(rest - start) for start in range(0, rest, lanes)]
+        else:
+            last = [
+                self.lanes_below(function.subtract(left, start))
+                for start in range(0, self.width, lanes)
+            ]
+        if not last or isinstance(left, int):
+            write(whole if not last or (isinstance(left, int) and left >= self.width) else last)
+            return
+        for comparison, masks in (("icmp sge", whole), ("icmp slt", last)):
+            with function.when(function.binary(comparison, left, self.width)):
+                write(masks)
+
+    def _vector_at(self, pointer: Ref, number: int) -> Ref:
+        return self.function.offset(pointer, self.element, number * self.lanes)
+
+    def _streamed_row(self) -> Ref:
+        return self.address(self.streamed, self.symbols | {self.columns.name: self.first_column})
+
+    def _panel_row(self) -> Ref:
+        assert self.panel is not None
+        symbols = self.symbols | {"first": self.summed[0].start}
+        first, *others = (extents.symbol(name) for name in self.loop.axes)
+        position = extents.flatten((first - extents.symbol("first"), *others), self.panel_shape)
+        return self.function.offset(
+            self.panel, self.element, write_index(self.function, position * self.width, symbols)
+        )
+
+    def _pack(self, masks: Sequence[Ref | None]) -> None:
+        def copy_row(_: Sequence[Ref]) -> Sequence[Ref]:
+            source, row = self._streamed_row(), self._panel_row()
+            for number, mask in enumerate(masks):
+                vector = self.load(
+                    self._vector_at(source, number), self.element, self.lanes, mask, True
+                )
+                self.store(self._vector_at(row, number), vector, None)
+            return []
+
+        self.nest(self.summed, [], copy_row)
+
+    def _write_tiles(
+        self, rows: Sequence[Span], number: Integer, write: Callable[[Integer], None]
+    ) -> None:
+        """Loops over tiles, which `number` counts. `symbols` holds each one's first new row."""
+        if not rows:
+            write(number)
+            return
+        function, span = self.function, rows[0]
+
+        def step(first: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+            self.symbols[span.name], own = first, number
+            if self.launch.attrs["depth"]:
+                passed = function.floordiv(
+                    function.subtract(first, span.start), self.tile[span.name]
+                )
+                own = function.add(
+                    function.multiply(number, self.index(self.tile_counts[-len(rows)])), passed
+                )
+            self._write_tiles(rows[1:], own, write)
+            return []
+
+        function.loop(span.start, span.stop, self.tile[span.name], [], step, False)
+
+    def _write_tile(self, start: Integer, stop: Integer, length: Integer, number: Integer) -> None:
+        function, firsts = self.function, {span.name: self.symbols[span.name] for span in self.rows}
+        self.origins = {span.name: self._origin(span) for span in self.rows}
+        self.tile_sums = function.offset(
+            self.sums, self.element, function.multiply(number, self.height * self.width)
+        )
+        self._prefetch()
+        self._for_each_width(partial(self._multiply, start))
+        self.symbols.update(firsts)
+        if not self.launch.attrs["depth"]:
+            self._finish_tile()
+            return
+        with function.when(function.binary("icmp eq", stop, length)):
+            self._finish_tile()
+
+    def _origin(self, span: Span) -> Integer:
+        """The tile's first row along an axis, moved back if the tile would cross a known end."""
+        first, size = self.symbols[span.name], self.tile[span.name]
+        if isinstance(span.extent, int) and span.extent % size and span.extent >= size:
+            return self.function.minimum(first, span.extent - size)
+        return first
+
+    def _row_reads(self) -> list[tuple[dict[str, Integer], Size]]:
+        """For each row of the tile, where its first factor is: some indices, and a distance on."""
+        function, choices = self.function, []
+        for span in self.rows:
+            name, origin, size = span.name, self.origins[span.name], self.tile[span.name]
+            step = stride(self.reused.attrs["at"], name)
+            if step is not None and (
+                size == 1 or (isinstance(span.extent, int) and span.extent >= size)
+            ):
+                choices.append([(name, origin, step * row) for row in range(size)])
+            else:  # rows past the end repeat the last one
+                last = function.subtract(self.index(span.extent), 1)
+                choices.append(
+                    [
+                        (name, function.minimum(function.add(origin, row), last), 0)
+                        for row in range(size)
+                    ]
+                )
+        return [
+            ({name: index for name, index, _ in row}, sum(distance for _, _, distance in row))
+            for row in itertools.product(*choices)
+        ]
+
+    def _multiply(self, start: Integer, masks: Sequence[Ref | None]) -> None:
+        function, element, lanes = self.function, self.element, self.lanes
+        reads = self._row_reads()
+
+        def step(sums: Sequence[Ref]) -> Sequence[Ref]:
+            is_packed = self.panel is not None
+            row = self._panel_row() if is_packed else self._streamed_row()
+            vectors = [
+                self.load(
+                    self._vector_at(row, number), element, lanes, None if is_packed else mask, True
+                )
+                for number, mask in enumerate(masks)
+            ]
+            totals, following = iter(sums), []
+            for indices, distance in reads:
+                pointer = self.address(self.reused, self.symbols | indices)
+                factor = self.load(
+                    function.offset(pointer, element, self.index(distance)), element, 1, None
+                )
+                following += [
+                    function.intrinsic("fmuladd", factor, vector, next(totals))
+                    for vector in vectors
+                ]
+            return following
+
+        sums = self.nest(
+            self.summed, [constant(0, element, lanes)] * (len(reads) * len(masks)), step
+        )
+        numbers = itertools.product(range(len(reads)), range(len(masks)))
+        places = [
+            self._vector_at(self.tile_sums, row * self.width // lanes + number)
+            for row, number in numbers
+        ]
+        is_later = (
+            None if start == 0 else function.splat(function.binary("icmp ne", start, 0), lanes)
+        )
+        for place, total in zip(places, sums, strict=True):
+            if is_later is not None:
+                earlier = self.load(place, element, lanes, None, True)
+                total = function.select(is_later, function.binary("fadd", earlier, total), total)
+            self.store(place, total, None)
+
+    def _tile_spans(self) -> list[Span]:
+        """The part of the tile that is new, and inside the space."""
+        function, spans = self.function, []
+        for span in (*self.rows, self.columns):
+            first = self.first_column if span is self.columns else self.symbols[span.name]
+            stop = function.add(first, self.tile[span.name])
+            if span.extent % self.tile[span.name] != 0:
+                stop = function.minimum(stop, self.index(span.extent))
+            if self.tile[span.name] > 1:
+                spans.append(replace(span, start=first, stop=stop))
+        return spans
+
+    def _finish_tile(self) -> None:
+        self.nest(self._tile_spans(), [], lambda _: self.write_point())
+
+    def _prefetch(self) -> None:
+        """Asks for what the rest of the kernel will touch, so that it arrives during the sum."""
+
+    def write_loop(self, loop: LoopOp) -> Sequence[Value]:
+        """The sum is already in scratch."""
+        function = self.function
+        row: Integer = 0
+        for span in self.rows:
+            if self.tile[span.name] > 1:
+                within = function.subtract(self.symbols[span.name], self.origins[span.name])
+                row = function.add(function.multiply(row, self.tile[span.name]), within)
+        pointer = function.offset(self.tile_sums, self.element, function.multiply(row, self.width))
+        pointer = function.offset(
+            pointer,
+            self.element,
+            function.subtract(self.symbols[self.columns.name], self.first_column),
+        )
+        return [
+            self.instructions.wrap(
+                self.load(pointer, self.element, self.lanes, None, True), self.dtype
+            )
+        ]

@@ -1,0 +1,143 @@
+"""One specialization of a function as object code, with all that is needed to call it."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.parser import Parser
+
+from irgrad.codegen.step import signature_of
+from irgrad.dialects.errors import describe_location
+from irgrad.dialects.extents import Size, product
+from irgrad.dialects.extents_syntax import parse_extent
+from irgrad.dialects.functions import find_function, guards_of, return_of
+from irgrad.dialects.kernel import CodeOp, LaunchOp
+from irgrad.dialects.literals import from_attribute
+from irgrad.dialects.specs import TensorSpec, spec_of
+from irgrad.engine import cache
+from irgrad.passes.targets import Target
+from irgrad_runtime import jit
+
+StoredSize = int | str
+StoredSpec = tuple[list[StoredSize], str]
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    place: str | None
+    summary: str
+    checks: list[str | None]
+    """The place of each op in the kernel that can fail."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """Plain data, with extents as text."""
+
+    symbols: list[str]
+    guards: list[StoredSize]
+    arena: StoredSize
+    inputs: list[StoredSpec]
+    parameters: list[str]
+    constants: list[StoredSpec]
+    results: list[StoredSpec]
+    kernels: list[KernelInfo]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    manifest: Manifest
+    constants: list[np.ndarray]
+    code: bytes
+
+    @classmethod
+    def build(cls, module: ModuleOp, target: Target) -> Self:
+        """From a module that the pipeline `compile` has run on."""
+        function = find_function(module)
+        constants = [op.attrs["value"] for op in signature_of(function).constants]
+        return cls(_describe(function), constants, _compile(source_of(module), target))
+
+    def to_bytes(self) -> bytes:
+        header = json.dumps(asdict(self.manifest)).encode()
+        return b"".join([header, b"\n", *(array.tobytes() for array in self.constants), self.code])
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        at = data.index(b"\n") + 1
+        fields = json.loads(data[:at])
+        manifest = Manifest(
+            **fields | {"kernels": [KernelInfo(**each) for each in fields["kernels"]]}
+        )
+        constants = []
+        for shape, dtype in fields["constants"]:
+            constants.append(np.ndarray(shape, dtype, data, at))
+            at += constants[-1].nbytes
+        return cls(manifest, constants, data[at:])
+
+
+def source_of(module: ModuleOp) -> str:
+    (code,) = (op for op in find_function(module).body.block.ops if isinstance(op, CodeOp))
+    return "\n".join(code.attrs["lines"]) + "\n"
+
+
+def _compile(source: str, target: Target) -> bytes:
+    """Cached apart from the whole artifact, which an edit that only moves a line outdates."""
+    key = cache.make_key("object", repr(target), source)
+    if (code := cache.read(key)) is None:
+        code = jit.target_machine(target.triple, target.cpu, target.features).emit_object(
+            jit.parse(source)
+        )
+        cache.write(key, code)
+    return code
+
+
+def _store_size(size: Size) -> StoredSize:
+    return size if isinstance(size, int) else str(size)
+
+
+def load_size(size: StoredSize) -> Size:
+    return size if isinstance(size, int) else parse_extent(Parser(Context(), size))
+
+
+def _store_spec(spec: TensorSpec) -> StoredSpec:
+    return list(map(_store_size, spec.shape)), spec.dtype.name
+
+
+def load_spec(stored: StoredSpec) -> TensorSpec:
+    return TensorSpec(tuple(map(load_size, stored[0])), np.dtype(stored[1]))
+
+
+def _describe(function: FuncOp) -> Manifest:
+    signature = signature_of(function)
+    return Manifest(
+        symbols=signature.symbols,
+        guards=list(map(_store_size, guards_of(function))),
+        arena=_store_size(from_attribute(function.attributes["arena"])),
+        inputs=[_store_spec(spec_of(x.type)) for x in function.args],
+        parameters=signature.parameters,
+        constants=[_store_spec(op.spec) for op in signature.constants],
+        results=[_store_spec(spec_of(x.type)) for x in return_of(function).operands],
+        kernels=[
+            KernelInfo(
+                describe_location(op.location),
+                _summarize(op),
+                [describe_location(c.location) for c in op.checks],
+            )
+            for op in signature.launches
+        ],
+    )
+
+
+def _summarize(launch: LaunchOp) -> str:
+    """Such as `[128, 512] dot 784, 3 in, 1 out`."""
+    folds = [
+        f" {how} {product(loop.attrs['over'])}"
+        for loop in launch.loops
+        for how in loop.attrs["combine"]
+    ]
+    buffers = f"{len(launch.operands)} in, {len(launch.results)} out"
+    return f"{list(launch.attrs['space'])}{''.join(folds)}, {buffers}"

@@ -1,0 +1,245 @@
+"""The compile driver: specializes a function to the shapes that it meets, and calls the result."""
+
+import hashlib
+import os
+import statistics
+import threading
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from irgrad.dialects import extents
+from irgrad.dialects.core.logic import bad_index_message
+from irgrad.dialects.errors import BadIndexError, IRError, ShapeError, describe_location
+from irgrad.dialects.extents import OPEN
+from irgrad.dialects.functions import (
+    bind_sizes,
+    find_function,
+    functions_of,
+    parameters_of,
+    require_match,
+    require_parameter,
+)
+from irgrad.dialects.literals import literal_key
+from irgrad.dialects.op import TensorOp
+from irgrad.dialects.specs import Axes, TensorSpec, spec_of
+from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
+from irgrad.dialects.text import to_text
+from irgrad.engine import cache
+from irgrad.engine.artifact import Artifact, load_size, load_spec
+from irgrad.engine.interpreter import require_inputs
+from irgrad.engine.pipelines import Compile, run_passes
+from irgrad.passes.inline import inlined_copy
+from irgrad.passes.targets import find_target, runs_here
+from irgrad_runtime.memory import aligned_copy
+from irgrad_runtime.step import CheckFailed, Extents, Step
+
+MAX_REMEMBERED_SHAPES = 4096
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    name: str
+    place: str | None
+    summary: str
+    seconds: float
+
+
+def isolate(module: ModuleOp, func: str | None) -> ModuleOp:
+    """A new module that holds one function, with its calls inlined."""
+    return ModuleOp([inlined_copy(find_function(module, func), functions_of(module))])
+
+
+class _Specialization:
+    def __init__(self, artifact: Artifact, parameters: Mapping[str, TensorSpec]) -> None:
+        self.manifest = manifest = artifact.manifest
+        self.step = Step(artifact.code, artifact.constants)
+        self.inputs, self.results = (
+            list(map(load_spec, specs)) for specs in (manifest.inputs, manifest.results)
+        )
+        self.guards, self.arena = list(map(load_size, manifest.guards)), load_size(manifest.arena)
+        self.parameter_specs = list(parameters.values())
+        # Passes may drop a parameter, or meet them in another order.
+        positions = {name: at for at, name in enumerate(parameters)}
+        self.positions = [positions[name] for name in manifest.parameters]
+
+    def bind(self, shapes: Sequence[tuple[int, ...]]) -> Extents | None:
+        """What a call on inputs of `shapes` needs, or None if this code does not serve them."""
+        if (sizes := bind_sizes(self.inputs, self.guards, shapes)) is None:
+            return None
+
+        def resolve(size: extents.Size) -> Any:
+            return extents.substitute(size, sizes)
+
+        specs = (*self.inputs, *self.parameter_specs, *self.results)
+        return Extents(
+            np.array([sizes[name] for name in self.manifest.symbols], np.int64),
+            resolve(self.arena),
+            [(tuple(map(resolve, spec.shape)), spec.dtype) for spec in self.results],
+            resolve(sum((spec.count * spec.dtype.itemsize for spec in specs), self.arena)),
+        )
+
+    def explain(self, failure: CheckFailed) -> BadIndexError:
+        place = self.manifest.kernels[failure.launch].checks[failure.check]
+        return BadIndexError(bad_index_message(failure.index, failure.limit), place)
+
+
+class CompiledFunction:
+    """One function of a module as native code. It works on its own copy of the module.
+
+    The first shapes that it meets are compiled as constants. Once an open size varies, all become
+    run-time values, so that further sizes compile nothing.
+    """
+
+    def __init__(self, module: ModuleOp, func: str | None = None, target: str = "host") -> None:
+        self._target_name, self._target = target, find_target(target)
+        if not runs_here(self._target):
+            raise IRError(f"this machine cannot run code for the target '{target}'")
+        self._module = isolate(module, func)
+        self._function = function = find_function(self._module)
+        self.inputs: list[TensorSpec] = [spec_of(x.type) for x in inputs_of(function)]
+        self.parameters: dict[str, TensorSpec] = parameters_of(function)
+        """Each parameter that is read or written, in the order that `run` takes them."""
+        ops = function.body.block.ops
+        self.reads = {op.attrs["parameter_name"] for op in ops if isinstance(op, ParameterOp)}
+        self.writes = {op.attrs["parameter_name"] for op in ops if isinstance(op, SetParameterOp)}
+        self._specializations: list[_Specialization] = []
+        self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def compilations(self) -> int:
+        """How many specializations have been compiled or loaded."""
+        return len(self._specializations)
+
+    def run(self, inputs: Sequence[np.ndarray], state: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+        """The fast path. It checks `inputs` fully, and takes any memory layout for them.
+
+        `state` is trusted: one writable, C-contiguous array of the right spec for each of
+        `parameters`, none overlapping another or an input. They are updated in place on success.
+        """
+        key = tuple([(array.shape, array.dtype) for array in inputs])
+        code, sizes = self._calls.get(key) or self._prepare(key, inputs)
+        try:
+            return code.step(sizes, inputs, [state[at] for at in code.positions])
+        except CheckFailed as failure:
+            raise code.explain(failure) from None
+
+    def __call__(
+        self,
+        inputs: Sequence[np.ndarray] = (),
+        parameters: MutableMapping[str, np.ndarray] | None = None,
+    ) -> list[np.ndarray]:
+        """As `interpret`: checks everything, and puts new arrays in `parameters` on success."""
+        parameters = {} if parameters is None else parameters
+        state = self._stage(parameters)
+        results = self.run(inputs, tuple(state.values()))
+        parameters.update({name: array for name, array in state.items() if name in self.writes})
+        return results
+
+    def profile(
+        self, inputs: Sequence[np.ndarray], parameters: Mapping[str, np.ndarray], repeats: int = 20
+    ) -> list[KernelTime]:
+        """The median time of each kernel, in the order they run. It changes no parameter."""
+        code, sizes = self._prepare(tuple((array.shape, array.dtype) for array in inputs), inputs)
+        staged = list(self._stage(parameters).values())
+        state = [staged[at] for at in code.positions]
+        try:
+            runs = [code.step.time_launches(sizes, inputs, state) for _ in range(repeats)]
+        except CheckFailed as failure:
+            raise code.explain(failure) from None
+        return [
+            KernelTime(f"kernel{at}", kernel.place, kernel.summary, statistics.median(seconds))
+            for at, (kernel, *seconds) in enumerate(zip(code.manifest.kernels, *runs, strict=True))
+        ]
+
+    def _stage(self, parameters: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """State for `run`, which leaves the caller's arrays as they are."""
+        state = {}
+        for name, spec in self.parameters.items():
+            if name not in self.reads:
+                state[name] = np.empty(cast(Axes, spec.shape), spec.dtype)
+                continue
+            require_parameter(name, parameters)
+            require_match(f"parameter '{name}'", TensorSpec.of(array := parameters[name]), spec)
+            state[name] = (
+                aligned_copy(array) if name in self.writes else np.ascontiguousarray(array)
+            )
+        return state
+
+    def _prepare(self, key: tuple, inputs: Sequence[np.ndarray]) -> tuple[_Specialization, Extents]:
+        require_inputs(self._function, inputs)
+        shapes = [array.shape for array in inputs]
+        with self._lock:
+            calls = ((code, code.bind(shapes)) for code in self._specializations)
+            call = next(
+                ((code, sizes) for code, sizes in calls if sizes), None
+            ) or self._specialize(shapes)
+            if len(self._calls) >= MAX_REMEMBERED_SHAPES:
+                self._calls.clear()
+            self._calls[key] = call
+        return call
+
+    def _specialize(self, shapes: Sequence[tuple[int, ...]]) -> tuple[_Specialization, Extents]:
+        pairs = (
+            pair
+            for spec, shape in zip(self.inputs, shapes, strict=True)
+            for pair in zip(spec.shape, shape, strict=True)
+        )
+        sizes = tuple(actual for declared, actual in pairs if declared is OPEN)
+        # Where symbols will not do, constants either work or name the op that refuses them.
+        for symbolic in (True, False) if self._specializations else (False,):
+            try:
+                code = _Specialization(
+                    self._build(Compile(None, sizes, symbolic, self._target_name)), self.parameters
+                )
+            except ShapeError:
+                if symbolic:
+                    continue
+                raise
+            if bound := code.bind(shapes):
+                self._specializations.append(code)
+                return code, bound
+        raise ShapeError(
+            f"@{self._function.sym_name.data} was specialized for other shapes than {shapes}"
+        )
+
+    def _build(self, pipeline: Compile) -> Artifact:
+        key = cache.make_key(_fingerprint(self._function), str(pipeline), repr(self._target))
+        if folder := os.environ.get("IRGRAD_DUMP"):
+            _dump(self._module, str(pipeline), Path(folder), key)
+        if (stored := cache.read(key)) is not None:
+            return Artifact.from_bytes(stored)
+        module = isolate(self._module, None)
+        run_passes(module, pipeline.passes())
+        artifact = Artifact.build(module, self._target)
+        cache.write(key, artifact.to_bytes())
+        return artifact
+
+
+def _fingerprint(function: FuncOp) -> str:
+    """Differs wherever the function's text does, and is much quicker to get."""
+    block = function.body.block
+    numbers = {
+        value: at
+        for at, value in enumerate((*block.args, *(r for op in block.ops for r in op.results)))
+    }
+    digest = hashlib.sha256(f"{function.function_type}{function.attributes}".encode())
+    for op in block.ops:
+        own = [*map(literal_key, op.attrs.values())] if isinstance(op, TensorOp) else str(op)
+        operands = [numbers[operand] for operand in op.operands]
+        digest.update(repr((op.name, operands, own, describe_location(op.location))).encode())
+    return digest.hexdigest()
+
+
+def _dump(module: ModuleOp, pipeline: str, folder: Path, key: str) -> None:
+    name = f"step-{key[:12]}"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.pipeline").write_text(pipeline + "\n")
+    text = f"// irgrad-opt {name}.mlir -p '{pipeline}'\n{to_text(module, locations=True)}"
+    (folder / f"{name}.mlir").write_text(text, encoding="utf-8")

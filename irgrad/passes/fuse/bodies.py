@@ -1,0 +1,272 @@
+"""Writes a group's kernel: each element is computed from the loads that it traces back to."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from irgrad.dialects import core, extents
+from irgrad.dialects.core.shaping import reshape_index
+from irgrad.dialects.extents import Size, flatten, is_nonnegative, product
+from irgrad.dialects.families import Bounds, Index, PointwiseOp, ViewOp
+from irgrad.dialects.kernel import FoldOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
+from irgrad.dialects.literals import literal_key
+from irgrad.dialects.op import OPS, Op
+from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of
+from irgrad.passes.fuse.groups import Group, Grouping, row_rank, shape_of
+from irgrad.passes.fuse.reads import fold_extents, fold_reads, spec
+
+
+class KernelWriter:
+    """`launch` gives the kernel. Its operands are still the values of the old function."""
+
+    def __init__(self, group: Group, grouping: Grouping, stored: Sequence[Operation]) -> None:
+        self.group, self.grouping, self.stored = group, grouping, stored
+        self.outer = self.block = Block(arg_types=[op.results[0].type for op in stored])
+        self.results = dict(zip(stored, self.outer.args, strict=True))
+        self.inputs: dict[SSAValue, SSAValue] = {}
+        self.scalars: dict[Any, SSAValue] = {}
+        self.inner_names: set[str] = set()
+        self.location = group.members[0].location
+        self.row = extents.axes("i", group.rows)
+
+    def launch(self) -> tuple[LaunchOp, list[SSAValue]]:
+        first = self.group.members[0]
+        if isinstance(first, core.ConcatOp):
+            space = self._write_concat(first)
+        elif isinstance(first, core.ScatterAddOp):
+            space = self._write_scatter(first)
+        else:
+            space = self._write_members(self.group.members)
+        self.outer.add_op(YieldOp.make((), {}))
+        anchor = next((op for op in self.group.members if isinstance(op, FoldOp)), first)
+        types = [op.results[0].type for op in self.stored]
+        launch = LaunchOp.make((), {"space": space}, types, anchor.location, [Region(self.outer)])
+        return launch, list(self.inputs)
+
+    def _write_members(self, members: Sequence[Operation]) -> Shape:
+        """Each stage runs the loops whose folds are ready. Stores come last, to allow in-place."""
+        stages: dict[Any, int] = {}
+        loops: dict[tuple[int, Shape], list[Operation]] = {}
+        for op in members:
+            ready = max(
+                (stages.get(value.owner, 0) for value, _ in self.grouping.accesses[op]), default=0
+            )
+            stages[op] = ready + isinstance(op, FoldOp)
+            over = (
+                fold_extents(op, self._index(op)) if isinstance(op, FoldOp) else self._row_shape(op)
+            )
+            if isinstance(op, FoldOp) or (over and op in self.results):
+                loops.setdefault((ready, tuple(size for size in over if size != 1)), []).append(op)
+        for (_, over), ops in sorted(loops.items(), key=lambda item: item[0][0]):
+            self._write_stage(over, ops)
+        self._store_all((op, self._index(op)) for op in self.stored if not self._row_shape(op))
+        return self.group.rows
+
+    def _write_stage(self, over: Shape, ops: Sequence[Operation]) -> None:
+        folds = [op for op in ops if isinstance(op, FoldOp)]
+
+        def body(inner: Index) -> list[SSAValue]:
+            terms = []
+            for op in folds:
+                own = reshape_index(inner, over, fold_extents(op, self._index(op)))
+                terms += [self._element(x, at) for x, at in fold_reads(op, self._index(op), own)]
+            self._store_all((op, self._index(op, inner, over)) for op in ops if op not in folds)
+            return terms
+
+        results = self._loop(over, body, folds)
+        self.scalars.update(zip(folds, results, strict=True))
+
+    def _write_concat(self, op: core.ConcatOp) -> Shape:
+        axis, shape = op.attrs["axis"], op.spec.shape
+        end = len(shape) if product(shape[:axis]) != 1 else axis + 1  # leave some axes to threads
+        space = shape[:axis] + shape[end:]
+        outer, start = extents.axes("i", space), 0
+
+        for piece in op.operands:
+
+            def body(inner: Index, piece: SSAValue = piece, start: Size = start) -> list[SSAValue]:
+                value = self._element(piece, (*outer[:axis], *inner, *outer[axis:]))
+                self._store(op, (*outer[:axis], start + inner[0], *inner[1:], *outer[axis:]), value)
+                return []
+
+            self._loop(spec(piece).shape[axis:end], body)
+            start = start + spec(piece).shape[axis]  # type: ignore[assignment]
+        return space
+
+    def _write_scatter(self, op: core.ScatterAddOp) -> Shape:
+        """Threads take columns, never indices, so repeated rows add up in order."""
+        (rows, indices), batch, shape = op.operands, op.attrs["batch"], op.spec.shape
+        space = shape[:batch] + shape[batch + 1 :]
+        outer = extents.axes("i", space)
+        lead, rest = outer[:batch], outer[batch:]
+
+        def clear(row: Index) -> list[SSAValue]:
+            self._store(op, (*lead, *row, *rest), self._scalar(0, op.spec.dtype))
+            return []
+
+        def add(pick: Index) -> list[SSAValue]:
+            term, row = (
+                self._element(rows, (*lead, *pick, *rest)),
+                self._element(indices, (*lead, *pick)),
+            )
+            attrs = {"at": flatten((*lead, 0, *rest), shape), "step": product(shape[batch + 1 :])}
+            self.block.add_op(StoreOp.make((self.results[op], term, row), attrs, (), op.location))
+            return []
+
+        self._loop(shape[batch : batch + 1], clear)
+        self._loop(spec(indices).shape[batch:], add)
+        return space
+
+    def _loop(
+        self, over: Shape, body: Callable[[Index], list[SSAValue]], folds: Sequence[FoldOp] = ()
+    ) -> Sequence[SSAValue]:
+        names = tuple(f"k{len(self.inner_names) + at}" for at in range(len(over)))
+        self.inner_names.update(names)
+        self.block = Block()
+        terms = body(tuple(map(extents.axis, names, over)))
+        self.block.add_op(YieldOp.make(terms, {}))
+        attrs = {"axes": names, "over": over, "combine": tuple(op.combine for op in folds)}
+        types = [_scalar_type(op.spec.dtype) for op in folds]
+        self.outer.add_op(
+            loop := LoopOp.make((), attrs, types, self.location, [Region(self.block)])
+        )
+        self.block = self.outer
+        return loop.results
+
+    def _row_shape(self, op: Operation) -> Shape:
+        """The part of a member's shape that lies in one row: empty unless the member is wide."""
+        return shape_of(op)[row_rank(shape_of(op), product(self.group.rows)) :]
+
+    def _index(self, op: Operation, inner: Index = (), over: Shape = ()) -> Index:
+        """The element of a member in this row, at `inner` within it."""
+        shape, within = shape_of(op), self._row_shape(op)
+        row = reshape_index(self.row, self.group.rows, shape[: len(shape) - len(within)])
+        return row + reshape_index(inner, over, within)
+
+    def _store_all(self, elements: Iterable[tuple[Operation, Index]]) -> None:
+        for op, index, value in [(op, at, self._element(op.results[0], at)) for op, at in elements]:
+            self._store(op, index, value)
+
+    def _store(self, op: Operation, index: Index, value: SSAValue) -> None:
+        attrs = {"at": flatten(index, shape_of(op))}
+        self.block.add_op(StoreOp.make((self.results[op], value), attrs, (), op.location))
+
+    def _element(self, value: SSAValue, index: Index, guard: SSAValue | None = None) -> SSAValue:
+        """The scalar at `index`. Where `guard` is false, the index may be out of range."""
+        op: Any = value.owner
+        is_member = self.grouping.group_of.get(op) is self.group
+        if is_member and isinstance(op, FoldOp):
+            return self.scalars[op]
+        if is_member and not self._row_shape(op):
+            index, guard = self._index(op), None
+        if (key := (value, index, guard)) not in self.scalars:
+            if is_member or not (isinstance(op, Block) or op in self.grouping.roots):
+                self.scalars[key] = self._compute(op, index, guard)
+            else:
+                self.scalars[key] = self._load(value, flatten(index, spec(value).shape), guard)
+        return self.scalars[key]
+
+    def _compute(self, op: Operation, index: Index, guard: SSAValue | None) -> SSAValue:
+        if isinstance(op, PointwiseOp):
+            operands = [self._element(operand, index, guard) for operand in op.operands]
+            self.location = op.location
+            return self._emit(type(op), operands, op.attrs, op.spec.dtype)
+        if isinstance(op, ViewOp):
+            (x,), dtype = op.operands, op.spec.dtype
+            inside = self._test(op.bounds(index, spec(x), **op.attrs))
+            both = self._all(test for test in (guard, inside) if test is not None)
+            element = self._element(x, op.locate(index, spec(x), **op.attrs), both)
+            if inside is None or (
+                isinstance(element.owner, LoadOp)
+                and element.owner.guard is both
+                and op.attrs["fill"] == 0
+            ):
+                return element
+            return self._emit(
+                OPS["core.where"],
+                [inside, element, self._scalar(op.attrs["fill"], dtype)],
+                {},
+                dtype,
+            )
+        if isinstance(op, core.GatherOp):
+            (table, indices), batch = op.operands, op.attrs["batch"]
+            shape, picked = spec(table).shape, spec(indices).rank
+            row = self._element(indices, index[:picked], guard)
+            while (
+                isinstance(table.owner, core.ReshapeOp) and table.owner not in self.grouping.roots
+            ):
+                table = table.owner.operands[0]
+            at = flatten((*index[:batch], 0, *index[picked:]), shape)
+            return self._load(table, at, guard, row, product(shape[batch + 1 :]))
+        if isinstance(op, core.IotaOp):
+            position = self._scalar(index[op.attrs["axis"]], INT64)
+            dtype = op.spec.dtype
+            return (
+                position
+                if dtype == INT64
+                else self._emit(core.CastOp, [position], {"dtype": dtype}, dtype)
+            )
+        assert isinstance(op, core.FullOp)
+        return self._scalar(op.attrs["value"], op.spec.dtype)
+
+    def _load(
+        self,
+        value: SSAValue,
+        at: Size,
+        guard: SSAValue | None,
+        row: SSAValue | None = None,
+        step: Size = 0,
+    ) -> SSAValue:
+        if value not in self.inputs:
+            self.inputs[value] = self.outer.insert_arg(value.type, len(self.inputs))
+        operands = [self.inputs[value], *(extra for extra in (guard, row) if extra is not None)]
+        return self._emit(LoadOp, operands, {"at": at, "step": step}, spec(value).dtype, [at])
+
+    def _test(self, bounds: Bounds) -> SSAValue | None:
+        tests = []
+        for index, extent in bounds:
+            sides = [("less_equal", 0, index, index), ("less", index, extent, extent - 1 - index)]
+            for comparison, left, right, margin in sides:
+                if not is_nonnegative(margin):
+                    operands = [self._scalar(left, INT64), self._scalar(right, INT64)]
+                    tests.append(self._emit(OPS[f"core.{comparison}"], operands, {}, BOOL))
+        return self._all(tests)
+
+    def _all(self, tests: Iterable[SSAValue]) -> SSAValue | None:
+        result = None
+        for test in tests:
+            result = (
+                test if result is None else self._emit(OPS["core.and"], [result, test], {}, BOOL)
+            )
+        return result
+
+    def _scalar(self, number: Any, dtype: np.dtype) -> SSAValue:
+        is_index = isinstance(number, extents.Extent)
+        attrs = {"value": number if is_index else dtype.type(number).item(), "dtype": dtype}
+        return self._emit(ScalarOp, [], attrs, dtype, [number] if is_index else [])
+
+    def _emit(
+        self,
+        op: type[Op],
+        operands: Sequence[SSAValue],
+        attrs: dict[str, Any],
+        dtype: np.dtype,
+        indices: Collection[Size] = (),
+    ) -> SSAValue:
+        """Adds a scalar op once, and outside the current loop unless it varies with that."""
+        key = (op, *operands, *map(literal_key, attrs.values()))
+        if key not in self.scalars:
+            varies = self.block is not self.outer and (
+                any(operand.owner.parent is self.block for operand in operands)
+                or not self.inner_names.isdisjoint(extents.symbols(*indices))
+            )
+            made = op.make(operands, attrs, [_scalar_type(dtype)], self.location)
+            (self.block if varies else self.outer).add_op(made)
+            self.scalars[key] = made.results[0]
+        return self.scalars[key]
+
+
+def _scalar_type(dtype: np.dtype) -> Any:
+    return type_of(ScalarSpec((), dtype))

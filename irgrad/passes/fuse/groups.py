@@ -1,0 +1,227 @@
+"""Gathers roots into groups, each of which becomes one kernel, and orders the groups.
+
+A group's kernel runs once for each of its rows. A member has one element a row, or is wide and has
+several. A root may join a group only if all that it reads from there lies in its own row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from xdsl.ir import Operation, SSAValue
+
+from irgrad.dialects.extents import Size, axes, flatten, lies_within, product
+from irgrad.dialects.families import Index
+from irgrad.dialects.kernel import FoldOp
+from irgrad.dialects.specs import Shape
+from irgrad.passes.estimates import typical
+from irgrad.passes.fuse.reads import element_reads, fold_reads, is_elementwise, spec
+from irgrad.passes.fuse.roots import is_tiled
+
+MAX_MEMBERS = 24
+MAX_SERIAL_ROW = 8192
+"""A row longer than this is fused only if there are enough rows to keep the threads busy."""
+
+Access = tuple[SSAValue, Size | None]
+"""A value that is a root or an input, and the position read from it, if that is known."""
+
+
+class Kind(Enum):
+    PLAIN = auto()
+    ROW_FOLDS = auto()
+    COLUMN_FOLDS = auto()
+    TILED = auto()
+    ALONE = auto()
+
+
+@dataclass(eq=False)
+class Group:
+    kind: Kind
+    rows: Shape
+    bit: int
+    members: list[Operation] = field(default_factory=list)
+    parents: dict[Group, None] = field(default_factory=dict)
+    ancestors: int = 0
+    """The bits of all the groups that must run first."""
+    is_needed: bool = False
+    """Whether it is the parent of another."""
+
+
+def row_rank(shape: Shape, rows: Size) -> int | None:
+    """How many leading axes of `shape` count `rows` rows, if some do."""
+    return next((at for at in range(len(shape), -1, -1) if product(shape[:at]) == rows), None)
+
+
+def shape_of(op: Operation) -> Shape:
+    return spec(op.results[0]).shape if op.results else ()
+
+
+class Grouping:
+    """`add` each root in program order, and then ask for the `order`."""
+
+    def __init__(self, roots: Collection[Operation]) -> None:
+        self.roots = roots
+        self.groups: dict[Group, None] = {}
+        self.group_of: dict[Operation, Group] = {}
+        self.accesses: dict[Operation, list[Access]] = {}
+        self._siblings: dict[object, Group] = {}
+
+    def add(self, root: Operation) -> None:
+        self.accesses[root] = accesses = list(dict.fromkeys(self._trace(root)))
+        sources = self._groups_behind(value for value, _ in accesses)
+        kind = _kind_of(root)
+        behind = 0
+        for source in sources:
+            behind |= source.ancestors
+        keys = _sibling_keys(root, kind, accesses, sources)
+        siblings = [self._siblings[key] for key in keys if self._siblings.get(key) in self.groups]
+        # Joining a group that another source needs would make a cycle.
+        free = [g for g in dict.fromkeys([*sources, *siblings]) if not g.bit & behind]
+        free.sort(key=lambda g: (g not in sources, g.kind is Kind.PLAIN, -g.bit))
+
+        group = next((g for g in free if self._may_join(root, kind, g)), None)
+        if group is None:
+            group = Group(kind, shape_of(root), 1 << len(self.accesses))
+            self.groups[group] = None
+        elif group.kind is Kind.PLAIN and kind is not Kind.PLAIN:
+            group.kind, group.rows = kind, shape_of(root)
+        for other in free:
+            if other is not group and other in sources and self._may_absorb(root, group, other):
+                self._absorb(group, other)
+        group.members.append(root)
+        self.group_of[root] = group
+        self._siblings.update(dict.fromkeys(keys, group))
+        self.run_after(group, self._groups_behind(value for value, _ in accesses))
+
+    def run_after(self, group: Group, others: Iterable[Group]) -> None:
+        """Puts `group` after each of `others` that does not itself need it."""
+        before = group.ancestors
+        for other in others:
+            if other is not group and not other.ancestors & group.bit:
+                group.parents[other], other.is_needed = None, True
+                group.ancestors |= other.bit | other.ancestors
+        if group.ancestors != before and group.is_needed:
+            for later in self.groups:
+                if later.ancestors & group.bit:
+                    later.ancestors |= group.ancestors
+
+    def order(self) -> list[Group]:
+        """The groups in program order, each with what it needs pulled up ahead of it."""
+        done: dict[Group, None] = {}
+        stack = list(reversed(self.groups))
+        while stack:
+            waiting = [parent for parent in stack[-1].parents if parent not in done]
+            if waiting:
+                stack += sorted(waiting, key=lambda group: -group.bit)
+            else:
+                done[stack.pop()] = None
+        return list(done)
+
+    def _groups_behind(self, values: Iterable[SSAValue]) -> list[Group]:
+        owners: Iterator = (value.owner for value in values)
+        return list(dict.fromkeys(self.group_of[op] for op in owners if op in self.group_of))
+
+    def _trace(self, root: Operation) -> Iterator[Access]:
+        index = axes("i", shape_of(root))
+        pending: list[tuple[SSAValue, Index | None]]
+        if isinstance(root, FoldOp):
+            pending = list(fold_reads(root, index))
+        elif is_elementwise(root):
+            pending = list(element_reads(root, index))
+        else:
+            pending = [(operand, None) for operand in root.operands]
+        seen = set(pending)
+        while pending:
+            value, at = pending.pop()
+            op = value.owner
+            if not isinstance(op, Operation) or op in self.roots:
+                yield value, None if at is None else flatten(at, spec(value).shape)
+                continue
+            for read in ((x, None) for x in op.operands) if at is None else element_reads(op, at):
+                if read not in seen:
+                    seen.add(read)
+                    pending.append(read)
+
+    def _may_join(self, root: Operation, kind: Kind, group: Group) -> bool:
+        if (
+            kind in (Kind.TILED, Kind.ALONE)
+            or group.kind is Kind.ALONE
+            or len(group.members) >= MAX_MEMBERS
+        ):
+            return False
+        own, rows = product(shape_of(root)), product(group.rows)
+        if kind is Kind.PLAIN:
+            fits = own == rows or (group.kind is Kind.ROW_FOLDS and _rows_suit(own, rows))
+        elif group.kind is Kind.PLAIN:
+            fits, rows = own == rows or (kind is Kind.ROW_FOLDS and _rows_suit(rows, own)), own
+        else:
+            fits = own == rows and group.kind is kind
+        return fits and self._stays_in_row(root, group.members, rows)
+
+    def _may_absorb(self, root: Operation, group: Group, other: Group) -> bool:
+        rows, theirs = product(group.rows), product(other.rows)
+        if other.kind is not Kind.PLAIN or group.kind is Kind.ALONE or not group.members:
+            return False
+        fits = theirs == rows or (group.kind is Kind.ROW_FOLDS and _rows_suit(theirs, rows))
+        is_small = len(group.members) + len(other.members) < MAX_MEMBERS
+        is_apart = not (group.ancestors & other.bit or other.ancestors & group.bit)
+        return fits and is_small and is_apart and self._stays_in_row(root, other.members, rows)
+
+    def _stays_in_row(self, root: Operation, members: Sequence[Operation], rows: Size) -> bool:
+        ranks: Mapping[object, int | None] = {
+            op: row_rank(shape_of(op), rows) for op in (root, *members)
+        }
+        if None in ranks.values():
+            return False
+        leading = shape_of(root)[: ranks[root]]
+        row = flatten(axes("i", leading), leading)
+        for value, position in self.accesses[root]:
+            if value.owner in ranks:
+                width = product(spec(value).shape[ranks[value.owner] :])
+                if position is None or not lies_within(position - row * width, width):
+                    return False
+        return True
+
+    def _absorb(self, group: Group, other: Group) -> None:
+        del self.groups[other]
+        group.members += other.members
+        self.group_of.update(dict.fromkeys(other.members, group))
+        self.run_after(group, other.parents)
+        for later in self.groups:
+            if other in later.parents:
+                del later.parents[other]
+                self.run_after(later, [group])
+
+
+def _kind_of(root: Operation) -> Kind:
+    if isinstance(root, FoldOp):
+        return (
+            Kind.TILED
+            if is_tiled(root)
+            else Kind.ROW_FOLDS
+            if root.folds_rows
+            else Kind.COLUMN_FOLDS
+        )
+    return Kind.PLAIN if is_elementwise(root) else Kind.ALONE
+
+
+def _rows_suit(count: Size, rows: Size) -> bool:
+    return typical(rows) >= 8 or (isinstance(count, int) and count <= MAX_SERIAL_ROW)
+
+
+def _sibling_keys(
+    root: Operation, kind: Kind, accesses: Sequence[Access], sources: Sequence[Group]
+) -> list[object]:
+    """Roots with a key in common are worth one kernel, although neither reads the other."""
+    if kind in (Kind.ROW_FOLDS, Kind.COLUMN_FOLDS):
+        assert isinstance(root, FoldOp)
+        loop = (shape_of(root), root.attrs["over"])
+        return [
+            (loop, access)
+            for access in accesses
+            if typical(spec(access[0]).count) > typical(root.spec.count)
+        ]
+    is_scalar_of_inputs = kind is Kind.PLAIN and not sources and product(shape_of(root)) == 1
+    return ["scalars"] if is_scalar_of_inputs else []

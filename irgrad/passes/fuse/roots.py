@@ -1,0 +1,106 @@
+"""Chooses the roots: the values that are computed once. Any other is computed where it is used."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+
+from irgrad.dialects import core
+from irgrad.dialects.extents import product
+from irgrad.dialects.families import PointwiseOp, ViewOp
+from irgrad.dialects.kernel import ContractOp, FoldOp
+from irgrad.passes.estimates import typical
+from irgrad.passes.fuse.reads import has_checked_indices, is_elementwise, spec
+
+FREE_COST = 2
+"""Work this cheap may be repeated for each element of a broadcast."""
+CHEAP_COST = 8
+"""Work this cheap may be repeated for each of its users, if it reads only one whole tensor."""
+MAX_TREE_SIZE = 64
+
+
+@dataclass(frozen=True)
+class _Tree:
+    """What computing a value in place takes."""
+
+    cost: int
+    size: int
+    streams: frozenset[SSAValue]
+    """The tensors that it reads in full."""
+
+
+def is_tiled(op: Operation) -> bool:
+    return isinstance(op, ContractOp) and op.column_axis is not None
+
+
+def choose_roots(ops: Iterable[Operation], outputs: Collection[Operation]) -> set[Operation]:
+    ops = list(ops)
+    users = _count_users(ops)
+    roots: set[Operation] = set()
+    trees: dict[SSAValue, _Tree] = {}
+
+    def tree_of(value: SSAValue) -> _Tree:
+        return trees.get(value) or _Tree(0, 0, frozenset([value]))
+
+    def make_root(value: SSAValue, through: type = core.ReshapeOp) -> None:
+        """Roots `value`, or what it is a view of."""
+        while value in trees and isinstance(value.owner, through):
+            assert isinstance(value.owner, Operation)
+            trees[value] = _Tree(0, 1, trees[value].streams)
+            value = value.owner.operands[0]
+        if trees.pop(value, None):
+            assert isinstance(value.owner, Operation)
+            roots.add(value.owner)
+
+    for op in ops:
+        for position, operand in enumerate(op.operands):
+            if is_tiled(op) or (
+                has_checked_indices(op) and isinstance(op, core.GatherOp) and position == 0
+            ):
+                make_root(operand)
+            elif not is_fusible(op):
+                make_root(operand, type(None))
+            elif _repeats(op, operand) and tree_of(operand).cost > FREE_COST:
+                make_root(operand, ViewOp)
+        if op in outputs or not is_elementwise(op) or (isinstance(op, PointwiseOp) and op.can_fail):
+            roots.add(op)
+            continue
+        parts = [tree_of(operand) for operand in dict.fromkeys(op.operands)]
+        own_cost = op.cost if isinstance(op, PointwiseOp) else 2 * isinstance(op, core.GatherOp)
+        is_broadcast = isinstance(op, ViewOp) and _repeats(op, op.operands[0])
+        tree = _Tree(
+            own_cost + sum(part.cost for part in parts),
+            1 + sum(part.size for part in parts),
+            frozenset() if is_broadcast else frozenset().union(*(part.streams for part in parts)),
+        )
+        is_cheap = tree.cost <= CHEAP_COST and len(tree.streams) <= 1
+        if tree.size > MAX_TREE_SIZE or (own_cost and users[op] > 1 and not is_cheap):
+            roots.add(op)
+        else:
+            trees[op.results[0]] = tree
+    return roots
+
+
+def is_fusible(op: Operation) -> bool:
+    return is_elementwise(op) or has_checked_indices(op) or isinstance(op, FoldOp | core.ConcatOp)
+
+
+def _count_users(ops: list[Operation]) -> dict[Operation, int]:
+    """How many ops use each op's result, looking through views."""
+    users: dict[Operation, int] = {}
+    for op in reversed(ops):
+        direct = {use.operation for result in op.results for use in result.uses}
+        users[op] = sum(
+            max(users[user], 1) if isinstance(user, ViewOp) else 1
+            for user in direct
+            if user in users
+        )
+    return users
+
+
+def _repeats(op: Operation, operand: SSAValue) -> bool:
+    """Whether `op` reads each element of `operand` several times."""
+    if not isinstance(op, ViewOp | FoldOp):
+        return False
+    visits = typical(op.spec.count) * typical(product(op.attrs.get("over", ())))
+    return visits >= 2 * typical(spec(operand).count)

@@ -1,0 +1,176 @@
+"""The `layout` pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from irgrad.dialects import core, extents
+from irgrad.dialects.extents import axes, ceildiv
+from irgrad.dialects.families import PointwiseOp, ViewOp, drop_axes, inverse
+from irgrad.dialects.kernel import MappedReduceOp
+from irgrad.dialects.op import TensorOp
+from irgrad.dialects.specs import Axes, Shape
+from irgrad.dialects.state import ParameterOp
+from irgrad.passes.layout import contractions
+from irgrad.passes.layout.placement import Claim, Placed, as_written
+from irgrad.passes.preconditions import require_specialized
+from irgrad.passes.rewriting import FunctionPass
+from irgrad.passes.simplify import Simplifier
+
+
+@dataclass(frozen=True)
+class Layout(FunctionPass):
+    """Chooses the order in which each tensor's axes are stored, and spells out every access.
+
+    Views become `kernel.view`, reductions `kernel.reduce`, and matrix products and convolutions
+    `kernel.contract`. Convolutions work channels-last on packed filters. That order spreads through
+    the ops around them, so a transpose costs nothing until a result or a parameter needs it.
+    The function must be specialized.
+    """
+
+    name = "layout"
+
+    def apply_to(self, function: FuncOp) -> None:
+        require_specialized(function, self.name)
+        _Placer(function).run()
+
+
+class _Placer(Simplifier):
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(function)
+        self.placed: dict[SSAValue, Placed] = {
+            x: as_written(self.mapped(x)) for x in self.source.args
+        }
+
+    def visit(self, op: Operation) -> None:
+        operands = [self.placed[operand] for operand in op.operands]
+        if isinstance(op, TensorOp) and (placed := _place(op, operands)) is not None:
+            self.placed[op.results[0]] = placed
+            self.replace(op.results[0], placed.stored.ref)
+            return
+        self.values.update(
+            (old, x.plain().ref) for old, x in zip(op.operands, operands, strict=True)
+        )
+        super().visit(op)
+        claim = Claim.PARAMETER if isinstance(op, ParameterOp) else Claim.NONE
+        self.placed.update(
+            (result, as_written(self.mapped(result), claim)) for result in op.results
+        )
+
+
+def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
+    """The result of `op`, or None if it takes and gives its tensors as written."""
+    if type(op) in _RULES:
+        return _RULES[type(op)](op.spec.shape, *operands, **op.attrs)
+    if isinstance(op, PointwiseOp):
+        leader = _leader(operands)
+        stored = [operand.in_order(leader.order) for operand in operands]
+        return replace(leader, stored=stored[0].emitter.emit(type(op), *stored, **op.attrs))
+    if isinstance(op, core.ReduceOp):
+        return _reduce(operands[0], op.combine, op.attrs["axes"])
+    if isinstance(op, core.ReshapeOp) and _long(op.spec.shape) != _long(operands[0].shape):
+        return as_written(operands[0].plain().reshape(op.spec.shape))
+    return _view(op, operands[0]) if isinstance(op, ViewOp) else None
+
+
+def _long(shape: Shape) -> list[extents.Size]:
+    return [size for size in shape if size != 1]
+
+
+def _leader(operands: Sequence[Placed]) -> Placed:
+    return max(operands, key=lambda x: (x.claim, x.stored.splat is None))
+
+
+def _view(op: ViewOp, x: Placed) -> Placed:
+    """Orders the result's axes as the stored axes that they step along."""
+    shape, source = op.spec.shape, x.stored.spec.with_shape(x.shape)
+    steps = [
+        extents.symbols(at) for at in x.locate(op.locate(axes("i", shape), source, **op.attrs))
+    ]
+    ranks, rank, repeats = [], -1, False
+    for axis, size in enumerate(shape):
+        feeds = [at for at, names in enumerate(steps) if f"i{axis}" in names]
+        ranks.append(rank := feeds[0] if feeds else rank)  # a repeated axis follows its neighbour
+        repeats |= not feeds and size != 1
+    order = tuple(sorted(range(len(shape)), key=ranks.__getitem__))
+    stored_shape = tuple(shape[axis] for axis in order)
+    stored_index = axes("i", stored_shape)
+    index = tuple(stored_index[axis] for axis in inverse(order))
+    read, within = op.locate(index, source, **op.attrs), op.bounds(index, source, **op.attrs)
+    claim = x.claim if x.claim != Claim.PARAMETER else Claim.NONE
+    stored = x.view(stored_shape, read, within, op.attrs.get("fill", 0))
+    return Placed(stored, order, min(claim, Claim.BROADCAST) if repeats else claim)
+
+
+def _reduce(x: Placed, combine: str, reduced: Axes) -> Placed:
+    folded = [at for at, axis in enumerate(x.order) if axis in reduced]
+    shape, over = drop_axes(x.stored.shape, folded), tuple(x.stored.shape[at] for at in folded)
+    kept, inner = iter(axes("i", shape)), iter(axes("k", over))
+    index = tuple(next(inner if at in folded else kept) for at in range(x.stored.rank))
+    stored = x.stored.emitter.emit(
+        MappedReduceOp, x.stored, combine=combine, over=over, index=index, shape=shape
+    )
+    remaining = [axis for axis in x.order if axis not in reduced]
+    return Placed(
+        stored, tuple(map(sorted(remaining).index, remaining)), min(x.claim, Claim.CONTRACTION)
+    )
+
+
+def _concat(result: Shape, *pieces: Placed, axis: int) -> Placed:
+    leader = _leader(pieces)
+    stored = [piece.in_order(leader.order) for piece in pieces]
+    joined = stored[0].emitter.emit(core.ConcatOp, *stored, axis=leader.order.index(axis))
+    return Placed(joined, leader.order, min(leader.claim, Claim.CONTRACTION))
+
+
+def _overlap_add(result: Shape, x: Placed, *, stride: Axes, dilation: Axes, **_: Any) -> Placed:
+    """Each element gathers from the few windows that can cover it."""
+    rank, lead = len(result), len(result) - len(stride)
+    order = tuple(axis for axis in x.order if axis < rank)
+    spans = [(size - 1) * gap + 1 for size, gap in zip(x.shape[rank:], dilation, strict=True)]
+    covering = [ceildiv(span, step) for span, step in zip(spans, stride, strict=True)]
+    shape = (*(result[axis] for axis in order), *covering)
+    stored_index = axes("i", shape)
+    index = [stored_index[axis] for axis in inverse(order)]
+    windows, taps, within = [], [], []
+    for at, (back, step, gap) in enumerate(zip(stored_index[rank:], stride, dilation, strict=True)):
+        offset = index[lead + at] % step + back * step
+        windows.append(index[lead + at] // step - back)
+        taps.append(offset // gap)
+        within += [(windows[-1], x.shape[lead + at]), (offset % gap, 1)]
+        if spans[at] % step != 0 or gap > 1:
+            within.append((taps[-1], x.shape[rank + at]))
+    terms = x.view(shape, [*index[:lead], *windows, *taps], tuple(within))
+    if extents.product(covering) == 1:
+        return Placed(terms.reshape(shape[:rank]), order, x.claim)
+    return Placed(
+        _reduce(as_written(terms), "sum", tuple(range(rank, len(shape)))).stored, order, x.claim
+    )
+
+
+def _gather(result: Shape, table: Placed, indices: Placed, *, batch: int) -> Placed:
+    rows = core.check_index(indices.plain(), table.shape[batch])
+    if table.shape[batch] == 0:  # every index fails, and there is no row to stand in for it
+        stand_in = rows.astype(table.stored.dtype)
+        return as_written(as_written(stand_in).view(result, axes("i", result)[: rows.rank]))
+    return as_written(rows.emitter.emit(core.GatherOp, table.plain(), rows, batch=batch))
+
+
+def _scatter_add(result: Shape, rows: Placed, indices: Placed, **attrs: Any) -> Placed:
+    checked = core.check_index(indices.plain(), result[attrs["batch"]])
+    return as_written(checked.emitter.emit(core.ScatterAddOp, rows.plain(), checked, **attrs))
+
+
+_RULES: dict[type[TensorOp], Callable[..., Placed]] = {
+    core.MatmulOp: contractions.matmul,
+    core.ConvOp: contractions.conv,
+    core.ConvInputGradOp: contractions.conv_input_grad,
+    core.ConvFilterGradOp: contractions.conv_filter_grad,
+    core.ConcatOp: _concat,
+    core.OverlapAddOp: _overlap_add,
+    core.GatherOp: _gather,
+    core.ScatterAddOp: _scatter_add,
+}

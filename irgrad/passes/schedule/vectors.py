@@ -1,0 +1,119 @@
+"""Chooses the vector axes of a kernel that has no register tile."""
+
+from collections.abc import Iterator, Mapping
+
+from xdsl.ir import Block, Operation
+
+from irgrad.dialects import extents
+from irgrad.dialects.extents import Size, ceildiv, product, stride
+from irgrad.dialects.families import PointwiseOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoopOp, StoreOp
+from irgrad.dialects.kernel.loops import axes_read_by
+from irgrad.dialects.op import Attrs
+from irgrad.dialects.specs import spec_of
+from irgrad.passes.estimates import typical
+from irgrad.passes.schedule.tasks import choose_block
+from irgrad.passes.targets import Target
+
+# Costs are in instruction slots, of which a core gets through about this many a cycle.
+SLOTS_PER_CYCLE = 2
+ACCESS = 3
+GATHERED_LANE = 3
+SCATTERED_LANE = 10
+LANE_REDUCTION = 12
+LOOP = 2
+
+
+def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
+    lanes = count_lanes(launch, target)
+    vector = min(_candidates(launch), key=lambda axes: _total_cost(launch, axes, lanes))
+    if not vector:
+        lanes = 1
+    elif vector[0] in launch.axes and launch.loops:
+        lanes = _widen(launch, vector[0], lanes)
+    steps = [lanes if name in vector else 1 for name in launch.axes]
+    cycles = ceildiv(_point_cost(launch, vector, lanes), SLOTS_PER_CYCLE)
+    if lanes > count_lanes(launch, target):
+        cycles = cycles * (lanes // count_lanes(launch, target))
+    return {
+        "vector": vector,
+        "lanes": lanes,
+        "block": choose_block(launch.attrs["space"], steps, cycles),
+    }
+
+
+def count_lanes(launch: LaunchOp, target: Target) -> int:
+    """As many as fill a register with the kernel's floats. Its indices may take two registers."""
+    dtypes = {spec_of(result.type).dtype for op in launch.body.walk() for result in op.results}
+    sizes = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"] or [
+        dtype.itemsize for dtype in dtypes
+    ]
+    return target.vector_bytes // max([4, *sizes])
+
+
+def _widen(launch: LaunchOp, axis: str, lanes: int) -> int:
+    """A short fold down columns takes several vectors at once, so that its sums overlap."""
+    if sum(1 for _ in launch.body.walk()) > 16:
+        return lanes
+    if any(stride(op.attrs["at"], axis) not in (0, 1) for op in launch.accesses()):
+        return lanes
+    extent = launch.axes[axis]
+    return next(
+        (lanes * n for n in (4, 2) if isinstance(extent, int) and extent % (lanes * n) == 0), lanes
+    )
+
+
+def _candidates(launch: LaunchOp) -> Iterator[tuple[str, ...]]:
+    """One axis of the space, or one axis of each loop, or none."""
+    ragged = extents.symbols(*(extent for loop in launch.loops for extent in loop.attrs["over"]))
+    yield from ((name,) for name in reversed(launch.axes) if name not in ragged)
+    # The lanes of a scatter's loop could hit the same row.
+    loops = [loop for loop in launch.loops if loop.axes and not _accumulates(loop)]
+    if loops:
+        yield tuple(list(loop.axes)[-1] for loop in loops)
+    yield ()
+
+
+def _accumulates(loop: LoopOp) -> bool:
+    return any(isinstance(op, StoreOp) and op.row is not None for op in loop.body.ops)
+
+
+def _trips(axes: Mapping[str, Size], vector: tuple[str, ...], lanes: int) -> Size:
+    return product(
+        ceildiv(extent, lanes) if name in vector else extent for name, extent in axes.items()
+    )
+
+
+def _total_cost(launch: LaunchOp, vector: tuple[str, ...], lanes: int) -> int:
+    return typical(_trips(launch.axes, vector, lanes)) * typical(_point_cost(launch, vector, lanes))
+
+
+def _point_cost(launch: LaunchOp, vector: tuple[str, ...], lanes: int) -> Size:
+    """The cost of the kernel's body, run once."""
+    outer = {name: extent for name, extent in launch.axes.items() if name in vector}
+    cost: Size = _block_cost(launch.body, outer, lanes)
+    for loop in launch.loops:
+        inner = {name: extent for name, extent in loop.axes.items() if name in vector}
+        over = {
+            name: typical(extent) if extents.axes_in(extent) else extent
+            for name, extent in loop.axes.items()
+        }
+        cost = cost + _trips(over, vector, lanes) * _block_cost(loop.body, outer | inner, lanes)
+        cost = cost + len(loop.results) * LANE_REDUCTION * bool(inner)
+    return cost
+
+
+def _block_cost(block: Block, vector: Mapping[str, Size], lanes: int) -> int:
+    return LOOP + sum(op_cost(op, vector, lanes) for op in block.ops)
+
+
+def op_cost(op: Operation, vector: Mapping[str, Size], lanes: int) -> int:
+    """`vector` holds the vector axis and its extent, if there is one."""
+    if isinstance(op, AccessOp):
+        for name, extent in vector.items():
+            is_scattered = op.row is not None and name in axes_read_by(op.row)
+            if is_scattered or stride(op.attrs["at"], name) not in (0, 1):
+                per_lane = SCATTERED_LANE if isinstance(op, StoreOp) else GATHERED_LANE
+                return per_lane * max(min(lanes, typical(extent)), lanes // 2)
+        return ACCESS
+    return op.cost if isinstance(op, PointwiseOp) else 0

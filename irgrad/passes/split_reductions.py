@@ -1,0 +1,110 @@
+"""The `split-reductions` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from irgrad.dialects import extents
+from irgrad.dialects.extents import Size, axes, ceildiv, product
+from irgrad.dialects.kernel import ContractOp, FoldOp, MappedReduceOp
+from irgrad.dialects.kernel.maps import apply_map, bind
+from irgrad.dialects.op import TensorOp
+from irgrad.dialects.specs import spec_of
+from irgrad.dialects.value import Value
+from irgrad.passes.estimates import even_part, typical
+from irgrad.passes.rewriting import FunctionPass, Rewriter
+
+TASK_ELEMENTS = 16384
+"""About how many elements make it worth a task's overhead."""
+LONGEST_CHAIN = 1024
+"""The most terms that one accumulator takes, which bounds its rounding error."""
+
+
+@dataclass(frozen=True)
+class SplitReductions(FunctionPass):
+    """Splits a long reduction or contraction into partial results and a reduction of those.
+
+    The parts run on several threads, and keep a float32 sum accurate. They depend on shapes alone,
+    so the result is the same bits whatever the number of threads. Short rows stay whole, so that
+    `fuse` can keep them in cache.
+    """
+
+    name = "split-reductions"
+
+    def apply_to(self, function: FuncOp) -> None:
+        _Splitter(function).run()
+
+
+class _Splitter(Rewriter):
+    def rewrite(self, op: TensorOp) -> Value | None:
+        if not isinstance(op, FoldOp) or (terms := _terms_per_part(op)) is None:
+            return None
+        total = self._split(op, terms)
+        again = total.ref.owner
+        # One more level covers any static size. A symbolic count of parts would never shrink.
+        if isinstance(product(again.attrs["over"]), int) and (terms := _terms_per_part(again)):
+            self.values.update((operand, operand) for operand in again.operands)
+            return self._split(again, terms)
+        return total
+
+    def _split(self, op: FoldOp, terms: int) -> Value:
+        """The axes before the one that is cut become axes of the partial result."""
+        over, shape = op.attrs["over"], op.spec.shape
+        cut = len(over) - 1
+        while cut > 0 and isinstance(over[cut], int) and over[cut] <= terms:
+            terms //= over[cut]
+            cut -= 1
+        length = _part_length(over[cut], terms)
+        parts = (*over[:cut], ceildiv(over[cut], length))
+        outer = axes("i", parts + shape)
+        start = outer[cut] * length
+        is_even = parts[-1] * length == over[cut]
+        inner_over = (
+            length if is_even else extents.minimum(length, over[cut] - start),
+            *over[cut + 1 :],
+        )
+        inner = axes("k", (length, *over[cut + 1 :]))
+        names = bind("i", outer[len(parts) :]) | bind(
+            "k", (*outer[:cut], start + inner[0], *inner[1:])
+        )
+        maps = {name: apply_map(op.attrs[name], names) for name in op.map_names}
+        attrs = op.attrs | maps | {"over": inner_over, "shape": parts + shape}
+        partial = self.emit(type(op), *map(self.mapped, op.operands), **attrs)
+        combine = "sum" if op.combine == "dot" else op.combine
+        index = (*axes("k", parts), *axes("i", shape))
+        return self.emit(
+            MappedReduceOp, partial, combine=combine, over=parts, index=index, shape=shape
+        )
+
+
+def _part_length(extent: Size, limit: int) -> int:
+    """At most `limit`, and a divisor of `extent` if one is near."""
+    if not isinstance(extent, int):
+        return limit
+    divisors = (length for length in range(limit, limit // 2, -1) if extent % length == 0)
+    return next(divisors, even_part(extent, limit))
+
+
+def _terms_per_part(op: FoldOp) -> int | None:
+    """How many terms each part should fold, or None to leave the op whole."""
+    over = op.attrs["over"]
+    if extents.axes_in(*over) or 0 in (*over, *op.spec.shape):
+        return None
+    results, length = typical(op.spec.count), typical(product(over))
+    is_open = not isinstance(product(over), int)
+    if isinstance(op, ContractOp) and op.column_axis is not None:
+        # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
+        operands = sum(typical(spec_of(operand.type).count) for operand in op.operands)
+        terms = max(256, -(-length // max(operands // (3 * results), 1)))
+        return terms if length >= 2 * terms or (is_open and results <= 4096) else None
+    if op.folds_rows:
+        is_parallel = results >= 8
+        terms = TASK_ELEMENTS
+        return (
+            None
+            if (length <= 4 * terms if is_parallel else length <= terms and not is_open)
+            else terms
+        )
+    terms = min(max(TASK_ELEMENTS // results, 128), LONGEST_CHAIN)
+    has_enough_tasks = results >= TASK_ELEMENTS // 8 and length <= LONGEST_CHAIN
+    return terms if is_open or (length >= 2 * terms and not has_enough_tasks) else None

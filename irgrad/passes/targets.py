@@ -1,0 +1,71 @@
+"""What the passes and the code generators know of a machine."""
+
+import platform
+from dataclasses import dataclass, replace
+from functools import cache
+
+import llvmlite.binding as llvm
+
+from irgrad.dialects.errors import IRError
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+    """How many vector registers there are."""
+    cheap_masks: bool
+    """Whether a masked load or store costs no more than a plain one."""
+    first_cache: int = 32 * 1024
+    second_cache: int = 512 * 1024
+
+
+def _triple(architecture: str) -> str:
+    own = llvm.get_process_triple()
+    is_own = (
+        platform.machine().lower()
+        in {"x86_64": ("x86_64", "amd64"), "aarch64": ("aarch64", "arm64")}[architecture]
+    )
+    return own if is_own else f"{architecture}-unknown-linux-gnu"
+
+
+_TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", _triple("x86_64"), "x86-64-v4", "", 64, 32, True, second_cache=2**20),
+        Target("avx2", _triple("x86_64"), "x86-64-v3", "", 32, 16, False),
+        Target("sse2", _triple("x86_64"), "x86-64", "", 16, 16, False),
+        Target("neon", _triple("aarch64"), "generic", "+neon", 16, 32, False),
+    )
+}
+_NEEDS = {
+    "avx512": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
+    "avx2": ("avx2", "fma", "bmi2"),
+    "sse2": ("sse2",),
+}
+
+
+def runs_here(target: Target) -> bool:
+    """Whether this machine can run code made for `target`."""
+    if target.triple != llvm.get_process_triple():
+        return False
+    return target.name not in _NEEDS or all(
+        map(llvm.get_host_cpu_features().get, _NEEDS[target.name])
+    )
+
+
+@cache
+def find_target(name: str) -> Target:
+    """`host` is the widest target that runs here, tuned for this very processor."""
+    if name == "host":
+        for target in filter(runs_here, _TARGETS.values()):
+            features = llvm.get_host_cpu_features().flatten()
+            return replace(target, cpu=llvm.get_host_cpu_name(), features=features)
+        raise IRError(f"there is no code generator for this machine, a {platform.machine()}")
+    if name not in _TARGETS:
+        raise IRError(f"there is no target '{name}'; choose from {['host', *_TARGETS]}")
+    return _TARGETS[name]

@@ -1,0 +1,90 @@
+"""A compiled step, loaded and ready to call on NumPy arrays."""
+
+import ctypes
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from irgrad_runtime import abi, jit
+from irgrad_runtime.memory import aligned_copy, aligned_empty
+from irgrad_runtime.pool import LAUNCH_TYPE, get_pool
+
+SHORT_STEP_BYTES = 1 << 17
+"""A step that touches less than this is over in some tens of microseconds."""
+
+_BYTE = np.dtype("uint8")
+
+
+class CheckFailed(Exception):
+    """A step met a bad index, and wrote no parameter. Launches and checks count from 0."""
+
+    def __init__(self, launch: int, check: int, index: int, limit: int) -> None:
+        super().__init__(launch, check, index, limit)
+        self.launch, self.check, self.index, self.limit = launch, check, index, limit
+
+
+@dataclass(frozen=True)
+class Extents:
+    """All of a call that depends on the shapes of its inputs."""
+
+    sizes: np.ndarray
+    arena_bytes: int
+    results: Sequence[tuple[tuple[int, ...], np.dtype]]
+    touched_bytes: int
+
+
+class Step:
+    """Many threads may call it at once: each borrows an arena of its own."""
+
+    def __init__(self, code: bytes, constants: Sequence[np.ndarray]) -> None:
+        self._pool = get_pool()
+        self._library = jit.load(code, abi.ENTRY)
+        self._entry = ctypes.c_void_p(self._library[abi.ENTRY])
+        self._constants = tuple(map(aligned_copy, constants))
+        self._arenas: list[np.ndarray] = []
+
+    def __call__(
+        self,
+        extents: Extents,
+        inputs: Sequence[np.ndarray],
+        parameters: Sequence[np.ndarray],
+        runtime: ctypes.c_void_p | None = None,
+    ) -> list[np.ndarray]:
+        """It trusts that shapes and dtypes are right, and that `parameters` are contiguous."""
+        try:
+            arena = self._arenas.pop()
+        except IndexError:
+            arena = None
+        if arena is None or len(arena) < abi.ARENA_HEADER + extents.arena_bytes:
+            del arena  # so that the old one and the new one are never held together
+            arena = aligned_empty((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
+        results = [np.empty(shape, dtype) for shape, dtype in extents.results]
+        dense = map(np.ascontiguousarray, inputs)
+        buffers = (arena, extents.sizes, *dense, *parameters, *self._constants, *results)
+        pool = self._pool
+        call = pool.call_short_step if extents.touched_bytes < SHORT_STEP_BYTES else pool.call_step
+        try:
+            if failed := call(self._entry, runtime or pool.runtime, buffers):
+                check, index, limit = arena[:24].view(np.int64).tolist()
+                raise CheckFailed(failed - 1, check - 1, index, limit)
+        finally:
+            self._arenas.append(arena)
+        return results
+
+    def time_launches(
+        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
+    ) -> list[float]:
+        """Makes one call, and gives the seconds that each launch took."""
+        seconds: list[float] = []
+        pool = self._pool
+
+        @LAUNCH_TYPE
+        def timed(_: int, kernel: int, arguments: int, tasks: int) -> None:
+            start = time.perf_counter()
+            pool.launch(pool.runtime, kernel, arguments, tasks)
+            seconds.append(time.perf_counter() - start)
+
+        self(extents, inputs, parameters, ctypes.cast(ctypes.pointer(timed), ctypes.c_void_p))
+        return seconds
