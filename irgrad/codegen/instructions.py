@@ -30,7 +30,7 @@ _OPCODES = {
     "core.xor": ("", "xor", "xor"),
 }
 _INTRINSICS = {
-    "core.multiply_add": "fmuladd",
+    "core.multiply_add": "fma",
     "core.floor": "floor",
     "core.round": "rint",
     "core.sqrt": "sqrt",

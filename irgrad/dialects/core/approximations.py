@@ -168,12 +168,6 @@ def _fit(function: Callable[[float], float], degree: int) -> list[float]:
     return chebyshev.cheb2poly([weight(order) for order in range(count)]).tolist()
 
 
-def _erf_near_zero(t: float) -> float:
-    """erf(x) / x, where t = 2x² - 1."""
-    x = math.sqrt((t + 1) / 2)
-    return math.erf(x) / x
-
-
 def _erf_tail(t: float) -> float:
     """erfc(x) exp(x²) for x from 1 to 7, where t = 3 - 24 / (x + 5)."""
     x = 24 / (3 - t) - 5
@@ -184,7 +178,9 @@ def erf(x: Value) -> Value:
     size = abs(x)
     size = (size > 7).where(7, size)
     square = size * size
-    near = size * _polynomial(square * 2 - 1, _fit(_erf_near_zero, _choose(x, 6, 11)))
+    terms = range(_choose(x, 10, 18))
+    series = [(-1) ** k / (math.factorial(k) * (k + 0.5) * math.sqrt(math.pi)) for k in terms]
+    near = size * _polynomial(square, series)
     tail = _polynomial(3 - 24 / (size + 5), _fit(_erf_tail, _choose(x, 7, 17)))
     return _with_sign_of((size < 1).where(near, 1 - (-square).exp() * tail), x)
 

@@ -59,7 +59,7 @@ class MultiplyOp(BinaryOp):
 
 
 class MultiplyAddOp(PointwiseOp):
-    """`x * y + z`, which compiled code rounds only once where the CPU can."""
+    """`x * y + z`, which compiled code rounds only once."""
 
     name = "core.multiply_add"
     kinds = "f"
