@@ -1,0 +1,28 @@
+"""A deep-learning compiler toolkit. `import irgrad as paddle` runs static Paddle 3 programs."""
+
+import numpy as _np
+
+from irgrad import metric as metric
+from irgrad import nn as nn
+from irgrad import optimizer as optimizer
+from irgrad import regularizer as regularizer
+from irgrad import static as static
+from irgrad import utils as utils
+from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
+from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
+from irgrad.frontend.generator import seed as seed
+from irgrad.frontend.places import CPUPlace as CPUPlace
+from irgrad.frontend.places import get_device as get_device
+from irgrad.frontend.places import set_device as set_device
+from irgrad.frontend.recording import disable_static as disable_static
+from irgrad.frontend.recording import enable_static as enable_static
+from irgrad.frontend.recording import in_dynamic_mode as in_dynamic_mode
+from irgrad.frontend.tensor import Tensor as Tensor
+from irgrad.nn.parameters import ParamAttr as ParamAttr
+from irgrad.nn.parameters import create_parameter as create_parameter
+from irgrad.tensor import *  # noqa: F403
+
+dtype = _np.dtype
+bool, uint8 = dtype("bool"), dtype("uint8")
+int8, int16, int32, int64 = dtype("int8"), dtype("int16"), dtype("int32"), dtype("int64")
+float32, float64 = dtype("float32"), dtype("float64")

@@ -1,0 +1,1 @@
+"""`Tensor`, the recorder that turns API calls into IR, and what runs the recorded programs."""

@@ -1,0 +1,23 @@
+"""Checks on the plain arguments of API functions."""
+
+from collections.abc import Collection
+from typing import Any
+
+
+def as_list(items: Any) -> list[Any]:
+    """A collection as a list. None is empty, and anything else stands for a list of itself."""
+    if items is None:
+        return []
+    return list(items) if isinstance(items, list | tuple | set | frozenset | range) else [items]
+
+
+def require_choice(name: str, given: Any, choices: Collection[Any]) -> None:
+    if given not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}, but is {given!r}")
+
+
+def reject(**arguments: Any) -> None:
+    """Raises for an argument that is in use, and that irgrad would otherwise have to ignore."""
+    for name, given in arguments.items():
+        if given is not None and given is not False:
+            raise NotImplementedError(f"irgrad does not support the argument {name}={given!r}")

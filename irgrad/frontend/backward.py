@@ -1,0 +1,131 @@
+"""Gradients in a static program, through the `autodiff` pass."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.specs import common_shape
+from irgrad.dialects.value import Value
+from irgrad.frontend.arguments import as_list, reject
+from irgrad.frontend.program import program_guard, program_of
+from irgrad.frontend.recording import recording
+from irgrad.frontend.static_recorder import StaticRecorder
+from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.passes.autodiff import differentiate
+
+
+def grad_var_name(var_name: str) -> str:
+    """The name that the first backward pass gives to the gradient of a value."""
+    return f"{var_name}@GRAD"
+
+
+def gradients(
+    targets: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor],
+    target_gradients: Tensor | Sequence[Tensor | None] | None = None,
+    no_grad_set: Iterable[Tensor | str] | None = None,
+) -> list[Tensor | None]:
+    """Appends the gradient of the sum of `targets` by each input, or gives None if it has none.
+
+    `target_gradients` weigh the targets, and are ones by default. No gradient passes through a
+    value in `no_grad_set`. The results can be differentiated in turn.
+    """
+    targets, inputs = _tensors("targets", targets), _tensors("inputs", inputs)
+    weights = as_list(target_gradients) or [None] * len(targets)
+    _tensors("target_gradients", [weight for weight in weights if weight is not None])
+    if not targets or len(weights) != len(targets):
+        raise ValueError(
+            f"gradients needs a target, and one target gradient for each, "
+            f"but gets {len(targets)} and {len(weights)}"
+        )
+    found = _backward(targets, weights, inputs, no_grad_set)
+    return [found.get(tensor.name) for tensor in inputs]
+
+
+def append_backward(
+    loss: Tensor,
+    parameter_list: Iterable[Tensor | str] | None = None,
+    no_grad_set: Iterable[Tensor | str] | None = None,
+    callbacks: Any = None,
+    checkpoints: Any = None,
+    distop_context: Any = None,
+) -> list[tuple[Tensor, Tensor]]:
+    """Appends the backward pass of `loss`, and pairs each parameter it reaches with its gradient."""
+    reject(callbacks=callbacks, checkpoints=checkpoints, distop_context=distop_context)
+    _tensors("loss", [loss])
+    program = program_of(loss)
+    recorder = program.recorder
+    if parameter_list is None:
+        chosen: list[Tensor] = list(program.all_parameters())
+    else:
+        chosen = _find_all(recorder, parameter_list)
+    others = [
+        recorder.handles[result]
+        for op in recorder.ops
+        for result in op.results
+        if op.role == "forward" and result in recorder.handles
+    ]
+    wrt = chosen + [tensor for tensor in others if not isinstance(tensor, Parameter)]
+    found = _backward([loss], [None], wrt, no_grad_set)
+    return [(tensor, found[tensor.name]) for tensor in chosen if tensor.name in found]
+
+
+def _tensors(what: str, given: Any) -> list[Tensor]:
+    for item in (items := as_list(given)):
+        if not isinstance(item, Tensor):
+            raise TypeError(f"{what} must be given as Tensors, not as {type(item).__name__}")
+    return items
+
+
+def _backward(
+    targets: Sequence[Tensor],
+    weights: Sequence[Tensor | None],
+    inputs: Sequence[Tensor],
+    no_grad_set: Iterable[Tensor | str] | None,
+) -> dict[str, Tensor]:
+    """Appends a backward pass, and names the gradient of each named value on its way."""
+    if isinstance(no_grad_set, Tensor | str):
+        raise TypeError("no_grad_set must be a set, list or tuple of Tensors or names")
+    program = program_of(targets[0])
+    recorder = program.recorder
+    with program_guard(program), recording("gradients", "backward"):
+        seeds = [_seed(recorder, *pair) for pair in zip(targets, weights, strict=True)]
+        wrt = _versions(recorder, inputs)
+        blocked = _versions(recorder, no_grad_set or ()) | _stopped(recorder, wrt)
+        cotangents = differentiate(recorder, seeds, wrt, blocked)
+        found = {}
+        for name, versions in list(recorder.versions.items()):
+            if reached := [version for version in versions if version in cotangents]:
+                found[name] = recorder.wrap(cotangents[reached[-1]], False, "", grad_var_name(name))
+        return found
+
+
+def _seed(
+    recorder: StaticRecorder, target: Tensor, weight: Tensor | None
+) -> tuple[SSAValue, Value]:
+    value = recorder.read(target)
+    if weight is None:
+        return value.ref, value.full_like(1)
+    seed = recorder.read(weight)
+    if seed.dtype != value.dtype or common_shape(seed.shape, value.shape) is None:
+        raise ShapeError(f"the target is {value.spec}, but its target gradient is {seed.spec}")
+    return value.ref, seed if seed.spec == value.spec else seed.reshape(value.sizes)
+
+
+def _find_all(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> list[Tensor]:
+    """The program's tensors for `keys`, less the parameters that it never reads."""
+    used = [key for key in keys if not isinstance(key, Parameter) or key.name in recorder.tensors]
+    return list(dict.fromkeys(map(recorder.find, used)))
+
+
+def _versions(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> set[SSAValue]:
+    return {version for x in _find_all(recorder, keys) for version in recorder.versions[x.name]}
+
+
+def _stopped(recorder: StaticRecorder, wrt: set[SSAValue]) -> set[SSAValue]:
+    """The values with `stop_gradient` set, and the inner values of optimizer updates."""
+    stopped = {recorder.current(x) for x in recorder.tensors.values() if x.stop_gradient}
+    updates = {result for op in recorder.ops if op.role == "update" for result in op.results}
+    return recorder.stopped | stopped | (updates - wrt)

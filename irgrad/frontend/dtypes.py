@@ -1,0 +1,35 @@
+"""Element types. They are NumPy's own dtype objects."""
+
+from typing import Any
+
+import numpy as np
+
+from irgrad.dialects.errors import DTypeError
+from irgrad.dialects.specs import FLOAT32, element_type
+
+_default = FLOAT32
+
+
+def to_dtype(dtype: Any, default: np.dtype | None = None) -> np.dtype:
+    """Reads any spelling of a dtype. None means `default`, or else the default float type."""
+    if dtype is None:
+        return _default if default is None else default
+    try:
+        chosen = FLOAT32 if isinstance(dtype, str) and dtype == "float" else np.dtype(dtype)
+    except TypeError:
+        raise DTypeError(f"{dtype!r} is not a supported dtype") from None
+    element_type(chosen)
+    return chosen
+
+
+def get_default_dtype() -> str:
+    """The name of the float type that is used where none is given."""
+    return _default.name
+
+
+def set_default_dtype(d: Any) -> None:
+    """Chooses the float type that is used where none is given."""
+    global _default
+    if (chosen := to_dtype(d)).kind != "f":
+        raise DTypeError(f"the default dtype must be a float type, but is {chosen}")
+    _default = chosen

@@ -1,0 +1,46 @@
+"""Checks the feed of a run, and says what to change. A feed that is right never comes here."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from irgrad.dialects.errors import DTypeError, ShapeError
+from irgrad.dialects.functions import require_match
+from irgrad.dialects.specs import TensorSpec
+from irgrad.frontend.static_recorder import ProgramError
+
+_KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def checked_feed(
+    feed: Mapping[str, Any], needed: Mapping[str, TensorSpec], declared: Collection[str]
+) -> list[np.ndarray]:
+    """The array for each of `needed`. Lists and Python numbers take the declared dtype."""
+    if not isinstance(feed, Mapping):
+        raise TypeError(f"feed must be a dict of arrays by name, but is a {type(feed).__name__}")
+    if unknown := [name for name in feed if name not in declared]:
+        raise ProgramError(
+            f"the feed has {unknown}, but the program's inputs are {list(declared)}: "
+            "use the names that were given to static.data"
+        )
+    if missing := [name for name in needed if name not in feed]:
+        wanted = ", ".join(f"'{name}' ({needed[name]})" for name in missing)
+        raise ProgramError(f"this run needs the input {wanted}: add it to the feed")
+    return [_checked_array(name, feed[name], spec) for name, spec in needed.items()]
+
+
+def _checked_array(name: str, given: Any, spec: TensorSpec) -> np.ndarray:
+    array = np.asarray(given)
+    is_untyped = type(given) in (list, tuple, bool, int, float)
+    if is_untyped and _KIND_ORDER.get(array.dtype.kind, 3) <= _KIND_ORDER[spec.dtype.kind]:
+        array = np.asarray(given, spec.dtype)
+    try:
+        require_match(f"the feed '{name}'", TensorSpec.of(array), spec)
+    except DTypeError as error:
+        raise DTypeError(f"{error}: convert it with .astype('{spec.dtype}')") from None
+    except ShapeError as error:
+        raise ShapeError(
+            f"{error}: reshape it, or declare a size that varies as None in static.data"
+        ) from None
+    return array

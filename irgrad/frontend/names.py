@@ -1,0 +1,42 @@
+"""Automatic names, such as `linear_0.w_0`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class NameGenerator:
+    """Numbers each key from 0."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
+        self._counts: Counter[str] = Counter()
+
+    def __call__(self, key: str) -> str:
+        self._counts[key] += 1
+        return f"{self.prefix}{key}_{self._counts[key] - 1}"
+
+
+_generator = NameGenerator()
+
+
+def generate(key: str) -> str:
+    """`key_0`, then `key_1`, and so on."""
+    return _generator(key)
+
+
+def switch(new_generator: NameGenerator | None = None) -> NameGenerator:
+    """Goes on with another generator, by default a fresh one, and returns the one it replaces."""
+    global _generator
+    old, _generator = _generator, new_generator or NameGenerator()
+    return old
+
+
+@contextmanager
+def guard(new_generator: NameGenerator | str | None = None) -> Iterator[None]:
+    """Numbers names from 0 again inside the block. A string becomes the prefix of each."""
+    old = switch(NameGenerator(new_generator) if isinstance(new_generator, str) else new_generator)
+    try:
+        yield
+    finally:
+        switch(old)

@@ -1,0 +1,124 @@
+"""Chooses the recorder, and lifts functions of values to API functions of tensors."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.value import Value
+from irgrad.frontend.locations import user_location
+from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.program import default_main_program
+from irgrad.frontend.recorder import Recorder
+from irgrad.frontend.tensor import Tensor
+
+_is_static = False
+
+
+def enable_static() -> None:
+    """Makes API calls add ops to the default main program."""
+    global _is_static
+    _is_static = True
+
+
+def disable_static(place: CPUPlace | str | None = None) -> None:
+    """Leaves static mode. Programs that are already built still run."""
+    global _is_static
+    to_place(place)
+    _is_static = False
+
+
+def in_dynamic_mode() -> bool:
+    """True unless `enable_static` is in force."""
+    return not _is_static
+
+
+def current_recorder() -> Recorder:
+    if not _is_static:
+        raise RuntimeError(
+            "irgrad builds static programs only: call enable_static() before using tensors"
+        )
+    return default_main_program().recorder
+
+
+@contextmanager
+def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
+    """Spans one API call. Its ops, and its errors, carry the line of the user's call."""
+    recorder = current_recorder()
+    outer = recorder.location, recorder.role, recorder.busy
+    recorder.location, recorder.role, recorder.busy = user_location(), role, True
+    try:
+        yield recorder
+    except IRError as error:
+        raise error.at(recorder.location, what) from None
+    finally:
+        recorder.location, recorder.role, recorder.busy = outer
+
+
+def operation(
+    body: Callable[..., Any], kind: str | None = None, differentiable: bool = True
+) -> Callable[..., Any]:
+    """Makes an API function of `body`, which takes and returns values, alone or in lists.
+
+    Users call it with tensors, and may add a last argument `name` for the result. Other API
+    functions call it with values. An argument that is annotated `Value` must be a tensor.
+    """
+    kind = kind or body.__name__
+    signature = inspect.signature(body)
+    parameters = list(signature.parameters.values())
+    count = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
+    required = [(at, each.name) for at, each in enumerate(parameters) if each.annotation is Value]
+
+    @wraps(body)
+    def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if current_recorder().busy:
+            return body(*args, **kwargs)
+        if len(args) == count + 1 and isinstance(args[-1], str | None):
+            args, name = args[:-1], args[-1]
+        for at, key in required:
+            given = args[at] if at < len(args) else kwargs.get(key)
+            if not isinstance(given, Tensor):
+                raise TypeError(
+                    f"{kind} needs a Tensor as '{key}', but gets {type(given).__name__}"
+                )
+        with recording(kind) as recorder:
+            inputs: list[Tensor] = []
+            result = body(
+                *(_read(recorder, each, inputs) for each in args),
+                **{key: _read(recorder, each, inputs) for key, each in kwargs.items()},
+            )
+            stopped = not differentiable or all(x.stop_gradient for x in inputs)
+            return _wrap(recorder, result, stopped, kind, name)
+
+    parameters.insert(
+        count, inspect.Parameter("name", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+    )
+    call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    call.__name__ = call.__qualname__ = kind
+    return call
+
+
+def constant_operation(body: Callable[..., Any]) -> Callable[..., Any]:
+    """As `operation`, for a result that has `stop_gradient` set whatever the arguments have."""
+    return operation(body, differentiable=False)
+
+
+def _read(recorder: Recorder, argument: Any, inputs: list[Tensor]) -> Any:
+    """`argument` with a value in the place of each tensor, which is added to `inputs`."""
+    if isinstance(argument, Tensor):
+        inputs.append(argument)
+        return recorder.read(argument)
+    if isinstance(argument, list | tuple):
+        items = [_read(recorder, item, inputs) for item in argument]
+        return items if isinstance(argument, list) else tuple(items)
+    if isinstance(argument, slice):
+        return slice(*_read(recorder, (argument.start, argument.stop, argument.step), inputs))
+    return argument
+
+
+def _wrap(recorder: Recorder, result: Any, stopped: bool, kind: str, name: str | None) -> Any:
+    if isinstance(result, list | tuple):
+        return type(result)(_wrap(recorder, item, stopped, kind, name) for item in result)
+    return recorder.wrap(result, stopped or not result.spec.is_float, kind, name)

@@ -1,0 +1,63 @@
+"""Declaring a program's inputs, and the tensors that last from one run to the next."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.extents import OPEN
+from irgrad.dialects.specs import TensorSpec
+from irgrad.dialects.value import Value
+from irgrad.frontend.arguments import reject
+from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
+from irgrad.frontend.recording import recording
+from irgrad.frontend.static_recorder import ProgramError
+from irgrad.frontend.tensor import Tensor
+
+T = TypeVar("T", bound=Tensor)
+
+
+def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
+    """Declares an input that `Executor.run` feeds. A size of None or -1 is left open."""
+    reject(lod_level=lod_level or None)
+    if not isinstance(name, str):
+        raise TypeError(f"the name of an input must be a string, but is {name!r}")
+    sizes = tuple(OPEN if size is None or size == -1 else operator.index(size) for size in shape)
+    with recording("data"):
+        return default_main_program().recorder.add_input(name, TensorSpec(sizes, to_dtype(dtype)))
+
+
+def fixed_spec(shape: Sequence[int], dtype: Any) -> TensorSpec:
+    """The spec of a persistable tensor, which has no open size."""
+    if any(size is None or size < 0 for size in shape):
+        raise ShapeError(f"a parameter needs a known size on each axis, but gets {list(shape)}")
+    return TensorSpec(tuple(map(operator.index, shape)), to_dtype(dtype))
+
+
+def initialize(
+    tensor: Tensor, initial: Callable[[TensorSpec], Value], role: str = "forward"
+) -> None:
+    """Makes the startup program write `initial(tensor.spec)`, in the place of any earlier value."""
+    startup = default_startup_program()
+    with program_guard(startup), recording("initializer", role) as recorder:
+        recorder.rebind(tensor, initial(tensor.spec))
+    startup.recorder.is_startup = True
+
+
+def declare(tensor: T, initial: Callable[[TensorSpec], Value], role: str = "forward") -> T:
+    """Adds a persistable tensor to the default programs. One of the same name is shared."""
+    main, startup = default_main_program().recorder, default_startup_program().recorder
+    with recording("parameter", role):
+        if tensor.name in main.tensors:
+            shared = main.find(tensor)
+            if not (shared.persistable and isinstance(shared, type(tensor))):
+                raise ProgramError(f"the program already has a value named '{tensor.name}'")
+            return shared
+        tensor.home = main.program
+        if tensor.name in startup.writes:
+            startup.find(tensor)
+        else:
+            initialize(tensor, initial, role)
+        main.read(tensor)
+    return tensor

@@ -1,0 +1,199 @@
+"""The recorder of a static program: an xDSL function, and the names of its values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
+from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.functions import return_of
+from irgrad.dialects.op import TensorOp
+from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
+from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
+from irgrad.dialects.value import Sizes, Value
+from irgrad.frontend import names
+from irgrad.frontend.recorder import Recorder
+from irgrad.frontend.tensor import Tensor
+from irgrad.passes.prune import set_results
+from irgrad.passes.rewriting import Rewriter
+
+if TYPE_CHECKING:
+    from irgrad.frontend.program import Program
+
+RANDOM_STATE = "@random_state"
+"""The input through which the generator's seed and count reach a run."""
+
+
+class ProgramError(IRError, ValueError):
+    """A name that a program lacks, or that it already uses for something else."""
+
+
+def main_function(block: Block, results: Sequence[SSAValue] = ()) -> FuncOp:
+    """`block`, which has no terminator yet, as `@main` of a new module."""
+    block.add_op(ReturnOp(*results))
+    function = FuncOp("main", ((), [result.type for result in results]), Region(block))
+    ModuleOp([function])
+    return function
+
+
+def module_of(function: FuncOp) -> ModuleOp:
+    module = function.parent_op()
+    assert isinstance(module, ModuleOp)
+    return module
+
+
+def _name_hint(name: str) -> str:
+    """A name as SSA syntax allows it. xDSL would take a last `_1` for its own numbering."""
+    plain = re.sub(r"[^A-Za-z0-9.]", "_", name.removesuffix(".tmp_0"))
+    return re.sub(r"^(?![A-Za-z_])", "v", re.sub(r"_+(?=\d)", "", plain))
+
+
+class StaticRecorder(Builder, Recorder):
+    """Appends ops to the function of a program.
+
+    A name has a list of versions, of which the last is current. Assignment only adds a version, so
+    the function stays in SSA form: it reads each parameter once, and writes it at most once.
+    """
+
+    def __init__(self, program: Program, function: FuncOp) -> None:
+        super().__init__(function.body.block, before=return_of(function))
+        self.program, self.function = program, function
+        self.tensors: dict[str, Tensor] = {}
+        self.versions: dict[str, list[SSAValue]] = {}
+        self.handles: dict[SSAValue, Tensor] = {}
+        self.stopped: set[SSAValue] = set()
+        """The past versions that had `stop_gradient` set when they were replaced."""
+        self.writes: dict[str, Operation] = {}
+        self.draws = 0
+        self.is_startup = False
+        self.plans: dict[Any, Any] = {}
+        """What executors have made of the function. Every edit empties it."""
+
+    @property
+    def ops(self) -> list[TensorOp]:
+        return [op for op in self.block.ops if isinstance(op, TensorOp)]
+
+    def insert(self, op: Operation) -> None:
+        self.plans.clear()
+        super().insert(op)
+
+    def set_results(self, results: Sequence[SSAValue]) -> None:
+        set_results(self.function, results)
+        self.before = return_of(self.function)
+
+    def copy(self, ops: Iterable[Operation] | None = None) -> Rewriter:
+        """A rewriter whose block holds copies of `ops`, by default all but the return."""
+        rewriter = Rewriter(self.function)
+        rewriter.sweep(self.ops if ops is None else ops)
+        return rewriter
+
+    def find(self, key: Tensor | str) -> Tensor:
+        """This program's own tensor for a name, or for a tensor of that name."""
+        if not isinstance(key, Tensor | str):
+            raise TypeError(f"expected a Tensor or its name, but got {type(key).__name__}")
+        name = key if isinstance(key, str) else key.name
+        own = self.tensors.get(name)
+        if own is None and isinstance(key, str):
+            raise ProgramError(f"the program has no value named '{name}'")
+        if own is None:
+            raise ProgramError(
+                f"'{name}' belongs to another program: use it inside that program's program_guard, "
+                "and pass that program to Executor.run"
+            )
+        if isinstance(key, Tensor) and key.spec != own.spec:
+            raise ProgramError(f"'{name}' is {own.spec} in this program, not {key.spec}")
+        return own
+
+    def current(self, key: Tensor | str) -> SSAValue:
+        return self.versions[self.find(key).name][-1]
+
+    def read(self, tensor: Tensor) -> Value:
+        if tensor.persistable and tensor.name not in self.tensors:
+            spec = tensor.spec
+            value = self.emit(
+                ParameterOp, parameter_name=tensor.name, shape=spec.shape, dtype=spec.dtype
+            )
+            self.bind(tensor, value.ref)
+        return self.value(self.current(tensor))
+
+    def add_input(self, name: str, spec: TensorSpec) -> Tensor:
+        if name in self.tensors:
+            raise ProgramError(f"the program already has a value named '{name}'")
+        value = self.emit(DataOp, name=name, shape=spec.shape, dtype=spec.dtype)
+        return self.bind(Tensor(name, spec), value.ref)
+
+    def wrap(self, value: Value, stop_gradient: bool, kind: str, name: str | None = None) -> Tensor:
+        tensor = Tensor(self.free_name(kind, name), value.spec, stop_gradient)
+        return self.bind(tensor, self._unnamed(value))
+
+    def rebind(self, tensor: Tensor, value: Value) -> None:
+        if value.dtype != tensor.dtype or common_shape(value.shape, tensor.spec.shape) is None:
+            raise ShapeError(f"cannot assign {value.spec} to '{tensor.name}', a {tensor.spec}")
+        if tensor.name in self.tensors or not tensor.persistable:
+            tensor = self.find(tensor)
+            if tensor.stop_gradient:
+                self.stopped.add(self.current(tensor))
+        if value.spec != tensor.spec:  # they differ in which sizes are open
+            value = value.reshape(self.read(tensor).sizes)
+        self.plans.clear()
+        self.bind(tensor, self._unnamed(value))
+        if tensor.persistable:
+            self.write(tensor.name)
+
+    def write(self, name: str) -> None:
+        """Makes the function write the current version of a parameter, and no earlier one."""
+        if name in self.writes:
+            self.block.erase_op(self.writes[name])
+        attrs = {"parameter_name": name}
+        self.writes[name] = SetParameterOp.make([self.current(name)], attrs, (), self.location)
+        self.insert(self.writes[name])
+
+    def refill(self, tensor: Tensor, number: float) -> None:
+        """Changes the number in the `core.full` that gives the current version of `tensor`."""
+        op = self.current(tensor).owner
+        assert isinstance(op, FullOp)
+        op.attrs["value"] = number
+        self.plans.clear()
+
+    def random_bits(self, shape: Sizes) -> Value:
+        if RANDOM_STATE not in self.tensors:
+            self.add_input(RANDOM_STATE, TensorSpec((2,), INT64))
+        state = self.value(self.current(RANDOM_STATE))
+        self.draws += 1
+        return self.emit(RandomBitsOp, state, draw=self.draws - 1, shape=shape)
+
+    def bind(self, tensor: Tensor, ssa: SSAValue) -> Tensor:
+        """Makes `ssa` the current version of `tensor`."""
+        tensor.home = tensor.home or self.program
+        self.tensors[tensor.name] = self.handles[ssa] = tensor
+        self.versions.setdefault(tensor.name, []).append(ssa)
+        ssa.name_hint = _name_hint(tensor.name)
+        return tensor
+
+    def handle(self, ssa: SSAValue) -> Tensor:
+        """The tensor for any value of the function. An inner value is named on first request."""
+        if ssa not in self.handles:
+            spec = spec_of(ssa.type)
+            self.bind(Tensor(self.free_name("tmp", ssa.name_hint), spec, not spec.is_float), ssa)
+        return self.handles[ssa]
+
+    def free_name(self, kind: str, wanted: str | None) -> str:
+        """`wanted` if it is free, or else a numbered form of it or of `kind`."""
+        candidates = (
+            (f"{wanted}@{repeat}" if repeat else wanted for repeat in count())
+            if wanted
+            else (f"{names.generate(kind)}.tmp_0" for _ in count())
+        )
+        return next(name for name in candidates if name not in self.tensors)
+
+    def _unnamed(self, value: Value) -> SSAValue:
+        """Each tensor needs a value of its own, since each has its own gradient."""
+        return self.emit(IdentityOp, value).ref if value.ref in self.handles else value.ref

@@ -1,0 +1,120 @@
+"""`Tensor`, the handle that users hold. `irgrad.tensor` adds its operators and methods."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from irgrad.dialects.specs import TensorSpec
+
+if TYPE_CHECKING:
+    from irgrad.frontend.program import Block, Program
+
+
+class Tensor:
+    """A named value of a program.
+
+    It is looked up by name in the program being built or run, so it also serves in the clones of
+    the program that made it. No gradient passes through it while `stop_gradient` is set.
+    """
+
+    __array_ufunc__ = None  # makes a NumPy array on the left defer to this class's operators
+    __hash__ = object.__hash__
+
+    def __init__(
+        self, name: str, spec: TensorSpec, stop_gradient: bool = True, persistable: bool = False
+    ) -> None:
+        self._name, self._persistable = name, persistable
+        self.spec, self.stop_gradient = spec, stop_gradient
+        self.home: Program | None = None
+        """The first program to hold it."""
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def persistable(self) -> bool:
+        """Whether a scope keeps the value from one run to the next."""
+        return self._persistable
+
+    @property
+    def shape(self) -> list[int]:
+        """The size of each axis, with -1 for one that is open."""
+        return [size if isinstance(size, int) else -1 for size in self.spec.shape]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.spec.rank
+
+    @property
+    def size(self) -> int:
+        """The number of elements, or -1 if an axis is open."""
+        return math.prod(self.shape) if self.spec.is_static else -1
+
+    @property
+    def block(self) -> Block:
+        assert self.home is not None
+        return self.home.global_block()
+
+    def dim(self) -> int:
+        """The number of axes."""
+        return self.ndim
+
+    def __len__(self) -> int:
+        if not self.ndim or self.shape[0] < 0:
+            raise TypeError(f"{self!r} has no first axis of a known size")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[at] for at in range(len(self)))
+
+    def numpy(self, *_: Any, **__: Any) -> NoReturn:
+        """Raises: only running a program gives its values."""
+        raise TypeError(
+            f"'{self.name}' has no value while a program is being built: fetch it with Executor.run"
+        )
+
+    __bool__ = __int__ = __float__ = __array__ = item = numpy
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}(name={self.name!r}, shape={self.shape}, dtype={self.dtype}, "
+            f"stop_gradient={self.stop_gradient})"
+        )
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, index: Any) -> Tensor: ...
+
+
+class Parameter(Tensor):
+    """A persistable tensor that optimizers train."""
+
+    def __init__(
+        self,
+        name: str,
+        spec: TensorSpec,
+        trainable: bool = True,
+        learning_rate: float = 1.0,
+        regularizer: Any = None,
+    ) -> None:
+        super().__init__(name, spec, stop_gradient=not trainable, persistable=True)
+        self.optimize_attr = {"learning_rate": learning_rate}
+        self.regularizer = regularizer
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable

@@ -1,0 +1,40 @@
+"""Static programs: building, differentiating and running them."""
+
+from irgrad.frontend.backward import append_backward, grad_var_name, gradients
+from irgrad.frontend.executor import CompiledProgram, Executor
+from irgrad.frontend.program import (
+    Program,
+    default_main_program,
+    default_startup_program,
+    program_guard,
+)
+from irgrad.frontend.scope import Scope, global_scope, scope_guard
+from irgrad.frontend.state import data
+from irgrad.frontend.tensor import Tensor as Variable
+from irgrad.metric import accuracy
+from irgrad.nn.parameters import create_parameter
+from irgrad.static import nn
+from irgrad.static.programs import create_global_var, normalize_program, set_program_state
+
+__all__ = [
+    "CompiledProgram",
+    "Executor",
+    "Program",
+    "Scope",
+    "Variable",
+    "accuracy",
+    "append_backward",
+    "create_global_var",
+    "create_parameter",
+    "data",
+    "default_main_program",
+    "default_startup_program",
+    "global_scope",
+    "grad_var_name",
+    "gradients",
+    "nn",
+    "normalize_program",
+    "program_guard",
+    "scope_guard",
+    "set_program_state",
+]

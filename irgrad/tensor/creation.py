@@ -1,0 +1,167 @@
+"""Functions that make tensors, copy them and assign to them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from irgrad.dialects.core import IdentityOp, IotaOp
+from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.specs import BOOL, FLOAT64, INT64
+from irgrad.dialects.value import Value
+from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.recording import constant_operation, current_recorder, operation, recording
+from irgrad.frontend.tensor import Tensor
+from irgrad.tensor.promotion import constant, number_dtype
+from irgrad.tensor.sizes import larger, to_size, to_sizes
+
+__all__ = [
+    "arange",
+    "assign",
+    "cast",
+    "clone",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "increment",
+    "linspace",
+    "ones",
+    "ones_like",
+    "to_tensor",
+    "zeros",
+    "zeros_like",
+]
+
+
+@constant_operation
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
+    """A tensor of `shape` that is full of a number, or of the one element of a tensor."""
+    if isinstance(fill_value, Value):
+        element = fill_value.stop_gradient().reshape(()).astype(to_dtype(dtype, fill_value.dtype))
+        return element.broadcast(to_sizes(shape))
+    default = BOOL if isinstance(fill_value, bool) else None
+    return current_recorder().full(to_sizes(shape), fill_value, to_dtype(dtype, default))
+
+
+@constant_operation
+def zeros(shape: Any, dtype: Any = None) -> Value:
+    """A tensor of zeros."""
+    return full(shape, 0, dtype)
+
+
+@constant_operation
+def ones(shape: Any, dtype: Any = None) -> Value:
+    """A tensor of ones."""
+    return full(shape, 1, dtype)
+
+
+@constant_operation
+def full_like(x: Value, fill_value: Any, dtype: Any = None) -> Value:
+    """A tensor like `x` that is full of `fill_value`."""
+    return full(x.sizes, fill_value, to_dtype(dtype, x.dtype))
+
+
+@constant_operation
+def zeros_like(x: Value, dtype: Any = None) -> Value:
+    """Zeros in the shape of `x`."""
+    return full_like(x, 0, dtype)
+
+
+@constant_operation
+def ones_like(x: Value, dtype: Any = None) -> Value:
+    """Ones in the shape of `x`."""
+    return full_like(x, 1, dtype)
+
+
+empty, empty_like = zeros, zeros_like
+
+
+def _counting(count: Any, dtype: np.dtype) -> Value:
+    return current_recorder().emit(IotaOp, axis=0, shape=(count,), dtype=dtype)
+
+
+@constant_operation
+def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    """The numbers from `start` up to `end`, `step` apart. Integer bounds may be tensors."""
+    if end is None:
+        start, end = 0, start
+    if step == 0:
+        raise ShapeError("the step must not be 0")
+    if any(not isinstance(x, Value) and number_dtype(x).kind == "f" for x in (start, end, step)):
+        count = max(math.ceil((end - start) / step), 0)
+        return (_counting(count, FLOAT64) * step + start).astype(to_dtype(dtype))
+    start, end, step = map(to_size, (start, end, step))
+    steps = _counting(larger(-((start - end) // step), 0), INT64)
+    step, start = (x.broadcast_like(steps) if isinstance(x, Value) else x for x in (step, start))
+    return (steps * step + start).astype(to_dtype(dtype, INT64))
+
+
+@constant_operation
+def linspace(start: float, stop: float, num: int, dtype: Any = None) -> Value:
+    """`num` evenly spaced numbers from `start` to `stop`, both included."""
+    return constant(np.linspace(start, stop, num).astype(to_dtype(dtype)))
+
+
+@constant_operation
+def eye(num_rows: Any, num_columns: Any = None, dtype: Any = None) -> Value:
+    """A matrix with ones on its diagonal."""
+    grid = zeros([num_rows, num_rows if num_columns is None else num_columns])
+    return grid.positions(0).equal(grid.positions(1)).astype(to_dtype(dtype))
+
+
+@operation
+def cast(x: Value, dtype: Any) -> Value:
+    """`x` converted to `dtype`."""
+    return x.astype(to_dtype(dtype))
+
+
+@operation
+def clone(x: Value) -> Value:
+    """A copy of `x`, through which gradients pass."""
+    return x.emitter.emit(IdentityOp, x)
+
+
+@constant_operation
+def detach(x: Value) -> Value:
+    """A copy of `x`, through which no gradient passes."""
+    return x.stop_gradient()
+
+
+def to_tensor(
+    data: Any, dtype: Any = None, place: CPUPlace | str | None = None, stop_gradient: bool = True
+) -> Tensor:
+    """A tensor that holds a copy of `data`. Python floats take the default dtype."""
+    to_place(place)
+    with recording("to_tensor") as recorder:
+        if isinstance(data, Tensor):
+            value = recorder.read(data).stop_gradient().astype(to_dtype(dtype, data.dtype))
+        else:
+            array = np.asarray(data)
+            is_untyped = array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic)
+            value = constant(array.astype(to_dtype(dtype, None if is_untyped else array.dtype)))
+        return recorder.wrap(value, stop_gradient, "to_tensor")
+
+
+def assign(x: Any, output: Tensor | None = None) -> Tensor:
+    """A copy of a tensor or an array. With `output`, that tensor stands for the copy from now on."""
+    if not isinstance(x, Tensor):
+        x = to_tensor(np.atleast_1d(x) if np.isscalar(x) else np.asarray(x))
+    if output is None:
+        return clone(x)
+    with recording("assign") as recorder:
+        recorder.rebind(output, recorder.read(x))
+    if not output.persistable:
+        output.stop_gradient = x.stop_gradient
+    return output
+
+
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Adds `value` to the one element of `x`, in place."""
+    with recording("increment") as recorder:
+        if x.size != 1:
+            raise ShapeError(f"needs a tensor of one element, but gets {x.spec}")
+        recorder.rebind(x, recorder.read(x) + value)
+    return x

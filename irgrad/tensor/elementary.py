@@ -1,0 +1,116 @@
+"""Pointwise functions of one tensor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from irgrad.dialects.value import Value
+from irgrad.frontend.recording import operation
+from irgrad.tensor.promotion import as_float
+
+__all__ = [
+    "abs",
+    "ceil",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "neg",
+    "reciprocal",
+    "round",
+    "rsqrt",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "tan",
+    "tanh",
+    "trunc",
+]
+
+
+def _of_floats(name: str, formula: Callable[[Value], Value], meaning: str) -> Callable[..., Any]:
+    def body(x: Value) -> Value:
+        return formula(as_float(x))
+
+    body.__doc__ = f"{meaning} of each element. Integers become floats."
+    return operation(body, name)
+
+
+def _sinh(x: Value) -> Value:
+    return (x.expm1() - (-x).expm1()) * 0.5
+
+
+exp = _of_floats("exp", Value.exp, "The exponential")
+expm1 = _of_floats("expm1", Value.expm1, "`exp(x) - 1`, accurate near 0,")
+log = _of_floats("log", Value.log, "The natural logarithm")
+log1p = _of_floats("log1p", Value.log1p, "`log(1 + x)`, accurate near 0,")
+log2 = _of_floats("log2", lambda x: x.log() / math.log(2), "The logarithm to base 2")
+log10 = _of_floats("log10", lambda x: x.log() / math.log(10), "The logarithm to base 10")
+sqrt = _of_floats("sqrt", Value.sqrt, "The square root")
+rsqrt = _of_floats("rsqrt", lambda x: 1 / x.sqrt(), "One over the square root")
+reciprocal = _of_floats("reciprocal", lambda x: 1 / x, "The reciprocal")
+sin = _of_floats("sin", Value.sin, "The sine")
+cos = _of_floats("cos", Value.cos, "The cosine")
+tan = _of_floats("tan", lambda x: x.sin() / x.cos(), "The tangent")
+sinh = _of_floats("sinh", _sinh, "The hyperbolic sine")
+cosh = _of_floats("cosh", lambda x: (x.exp() + (-x).exp()) * 0.5, "The hyperbolic cosine")
+tanh = _of_floats("tanh", Value.tanh, "The hyperbolic tangent")
+erf = _of_floats("erf", Value.erf, "The error function")
+
+
+@operation
+def abs(x: Value) -> Value:
+    """The magnitude of each element. Its gradient at 0 is 0."""
+    return x.__abs__()
+
+
+@operation
+def neg(x: Value) -> Value:
+    """`-x`."""
+    return -x
+
+
+@operation
+def square(x: Value) -> Value:
+    """`x * x`."""
+    return x * x
+
+
+@operation
+def sign(x: Value) -> Value:
+    """-1, 0 or 1. NaN gives 0."""
+    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+@operation
+def floor(x: Value) -> Value:
+    """Rounds down."""
+    return x.floor() if x.spec.is_float else x
+
+
+@operation
+def ceil(x: Value) -> Value:
+    """Rounds up."""
+    return -(-x).floor() if x.spec.is_float else x
+
+
+@operation
+def trunc(input: Value) -> Value:
+    """Rounds toward zero."""
+    return (input < 0).where(ceil(input), floor(input))
+
+
+@operation
+def round(x: Value, decimals: int = 0) -> Value:
+    """Rounds to `decimals` places, and a half to the even neighbour."""
+    if decimals:
+        return ((as_float(x) * 10.0**decimals).round() / 10.0**decimals).astype(x.dtype)
+    return x.round() if x.spec.is_float else x
