@@ -24,7 +24,7 @@ from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, inputs_of
 from irgrad.dialects.value import Value
-from irgrad.passes.inline import inline_calls
+from irgrad.passes.inline import inlined_copy
 from irgrad.passes.prune import find_value, set_results
 from irgrad.passes.rewriting import remove_dead
 
@@ -58,9 +58,7 @@ class Autodiff(ModulePass):
         name = self.into or original.sym_name.data + suffix
         if any(other.properties.get("sym_name") == StringAttr(name) for other in op.ops):
             raise IRError(f"the module already has @{name}; choose another name with into=")
-        function = original.clone()
-        inline_calls(function, functions)
-        function.sym_name = StringAttr(name)
+        function = inlined_copy(original, functions)
         function.properties.pop("arg_attrs", None)
 
         block, end = function.body.block, return_of(function)
@@ -89,6 +87,7 @@ class Autodiff(ModulePass):
         ]
         set_results(function, results + [value.ref for value in filled])
         remove_dead(reversed(block.ops))
+        function.sym_name = StringAttr(name)  # only now, so that errors name the original
         op.body.block.insert_op_after(function, original)
 
 

@@ -101,6 +101,13 @@ class _Inliner(Rewriter):
         else:
             self.copy(op)
 
+    def replace(self, old: SSAValue, new: SSAValue) -> None:
+        """A callee's names are dropped, so that an option such as `wrt=y` means the caller's."""
+        if self.source in (old.owner, old.owner.parent):
+            super().replace(old, new)
+        else:
+            self.values[old] = new
+
     def _inline(self, call: CallOp) -> None:
         callee = self.functions[call.callee.string_value()]
         self.values.update(zip(callee.args, [self.values[x] for x in call.operands], strict=True))
