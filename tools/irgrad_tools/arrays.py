@@ -14,8 +14,6 @@ from irgrad.dialects.errors import IRError
 from irgrad.dialects.specs import TensorSpec
 from irgrad.ir import to_array
 
-_JSON_WORDS = {"inf": "Infinity", "nan": "NaN"}
-
 
 def read_array(argument: str, declared: TensorSpec, what: str) -> np.ndarray:
     """A `.npy` file, nested lists, or one number for all elements, as in `1.5` and `2x3=1.5`."""
@@ -24,7 +22,7 @@ def read_array(argument: str, declared: TensorSpec, what: str) -> np.ndarray:
             return _native(np.lib.format.read_array(stream, allow_pickle=False))
     sizes, _, elements = argument.rpartition("=")
     try:
-        given = json.loads(re.sub(r"\b(inf|nan)\b", lambda word: _JSON_WORDS[word[0]], elements))
+        given = json.loads(re.sub(r"[^][,\s]+", _as_json, elements))
         shape = tuple(map(int, sizes.split("x"))) if sizes else None
     except (ValueError, RecursionError):
         raise IRError(
@@ -42,6 +40,11 @@ def read_array(argument: str, declared: TensorSpec, what: str) -> np.ndarray:
         return array.reshape(shape) if array.ndim else np.full(shape, array)
     except ValueError:
         raise IRError(f"cannot give {what} the shape {sizes}") from None
+
+
+def _as_json(word: re.Match[str]) -> str:
+    """JSON lacks `.5`, `1.`, `inf` and `nan`."""
+    return word[0] if re.fullmatch(r"true|false|-?\d+", word[0]) else json.dumps(float(word[0]))
 
 
 def read_archive(path: str, names: set[str]) -> dict[str, np.ndarray]:

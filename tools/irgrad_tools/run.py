@@ -1,6 +1,7 @@
 """`irgrad-run`: runs a function on given inputs, and prints what it gives."""
 
 import argparse
+import re
 from collections import ChainMap
 from collections.abc import Sequence
 
@@ -27,6 +28,7 @@ A VALUE is one of:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = ToolParser("irgrad-run", "Runs a function, and prints its results.", _VALUES)
+    parser._negative_number_matcher = re.compile(r"-([\d.]|inf|nan)")  # these are not flags
     parser.add_function_arguments()
     for flags, metavar, help in (
         (("-i", "--input"), "VALUE", "the next input: arguments first, and then data ops"),
