@@ -59,7 +59,8 @@ class PlanMemory(FunctionPass):
                     if death < time or (death == time and _may_overwrite(launch, old, result)):
                         places[result] = "parameter"
                         continue
-                donor = next((x for x in dying if _may_overwrite(launch, x, result)), None)
+                donors = [] if _has_short_runs(launch) else dying
+                donor = next((x for x in donors if _may_overwrite(launch, x, result)), None)
                 if donor is not None:
                     dying.remove(donor)
                 slots[result] = arena.take(_bytes(result)) if donor is None else slots[donor]
@@ -108,6 +109,15 @@ def _bytes(value: SSAValue) -> Size:
 def _stagger(size: Size) -> Size:
     """Buffers a whole number of pages apart would compete for the same sets of the cache."""
     return size + LINE if isinstance(size, int) and size % PAGE == 0 and size else size
+
+
+def _has_short_runs(launch: LaunchOp) -> bool:
+    """Whether vectors often reach into the next row, whose load would wait for a store there."""
+    lanes, axes = launch.attrs["lanes"], launch.axes
+    for loop in launch.loops:
+        axes |= loop.axes
+    runs = [axes[name] for name in launch.attrs["vector"] if name in axes]
+    return any(run % lanes != 0 and typical(run) < 4 * lanes for run in runs)
 
 
 def _may_overwrite(launch: LaunchOp, operand: SSAValue | None, result: SSAValue) -> bool:

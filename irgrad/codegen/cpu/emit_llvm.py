@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from irgrad.codegen.cpu.tiles import TileWriter
+from irgrad.codegen.cpu.transposes import TransposeWriter
 from irgrad.codegen.cpu.vectors import VectorWriter
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.step import attach_code, read_arguments, signature_of, write_step
@@ -42,7 +43,13 @@ def write_module(source: FuncOp, target: Target) -> str:
         tasks = product(map(ceildiv, launch.attrs["space"], launch.attrs["block"]))
         function = Function(declarations)
         arguments = read_arguments(function, Ref("%arguments", "ptr"), launch, signature.symbols)
-        writer = TileWriter if launch.attrs["tile"] else VectorWriter
+        writer = (
+            VectorWriter
+            if not launch.attrs["tile"]
+            else TileWriter
+            if launch.loops
+            else TransposeWriter
+        )
         try:
             if tasks != 0:
                 writer(function, launch, *arguments, target).write_task(Ref("%task", "i64"))

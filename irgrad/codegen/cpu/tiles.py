@@ -166,7 +166,6 @@ class TileWriter(VectorWriter):
         self.tile_sums = function.offset(
             self.sums, self.element, function.multiply(number, self.height * self.width)
         )
-        self._prefetch()
         self._for_each_width(partial(self._multiply, start))
         self.symbols.update(firsts)
         if not self.launch.attrs["depth"]:
@@ -261,9 +260,6 @@ class TileWriter(VectorWriter):
 
     def _finish_tile(self) -> None:
         self.nest(self._tile_spans(), [], lambda _: self.write_point())
-
-    def _prefetch(self) -> None:
-        """Asks for what the rest of the kernel will touch, so that it arrives during the sum."""
 
     def write_loop(self, loop: LoopOp) -> Sequence[Value]:
         """The sum is already in scratch."""

@@ -53,7 +53,9 @@ class VectorWriter(BodyWriter):
     ) -> None:
         super().__init__(function, launch, buffers, sizes, failure)
         self.target, self.lanes = target, launch.attrs["lanes"]
+        self.vector_axes: tuple[str, ...] = launch.attrs["vector"]
         self.vector_axis: str | None = None
+        """The one of them whose loop is being written."""
         self.mask: Ref | None = None
         """The lanes that are inside the vector axis, unless all are."""
 
@@ -99,7 +101,7 @@ class VectorWriter(BodyWriter):
             self.symbols[span.name] = index
             return inner(carried)
 
-        if span.name in self.launch.attrs["vector"] and self.lanes > 1 and self.vector_axis is None:
+        if span.name in self.vector_axes and self.lanes > 1 and self.vector_axis is None:
             return self._vector_loop(span, carried, at)
         return self.function.loop(span.start, span.stop, 1, carried, at, span.may_be_empty)
 
@@ -148,9 +150,7 @@ class VectorWriter(BodyWriter):
         return self.function.binary("icmp slt", constants(range(self.lanes), "i32"), narrow)
 
     def write_loop(self, loop: LoopOp) -> Sequence[Value]:
-        is_across = self.vector_axis is None and any(
-            name in self.launch.attrs["vector"] for name in loop.axes
-        )
+        is_across = self.vector_axis is None and any(name in self.vector_axes for name in loop.axes)
         initial = self.initial_totals(loop, self.lanes if is_across or self.vector_axis else 1)
 
         def step(totals: Sequence[Ref]) -> Sequence[Ref]:

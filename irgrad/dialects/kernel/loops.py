@@ -65,7 +65,7 @@ class LaunchOp(_NestOp):
 
     - `block`: how many indices along each axis make one task;
     - `vector`: the axes that run in vector lanes, and `lanes`: how many lanes;
-    - `tile`: for a contraction, how many indices along each axis are held in registers;
+    - `tile`: for a contraction or a transpose, how many indices of each axis are in registers;
     - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
     - `pack`: whether a task first copies a contraction's second operand to contiguous scratch.
 

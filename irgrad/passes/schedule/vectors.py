@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoopOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
@@ -22,11 +22,16 @@ GATHERED_LANE = 3
 SCATTERED_LANE = 10
 LANE_REDUCTION = 12
 LOOP = 2
+TRANSPOSED_VECTOR = 12
+TRANSPOSE_WORTH = 8000
+"""A kernel cheaper than this is not worth the time that a transpose takes to compile."""
 
 
 def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
     lanes = count_lanes(launch, target)
     vector = min(_candidates(launch), key=lambda axes: _total_cost(launch, axes, lanes))
+    if tiled := _choose_transpose(launch, lanes, _total_cost(launch, vector, lanes)):
+        return tiled
     if not vector:
         lanes = 1
     elif vector[0] in launch.axes and launch.loops:
@@ -49,6 +54,44 @@ def count_lanes(launch: LaunchOp, target: Target) -> int:
         dtype.itemsize for dtype in dtypes
     ]
     return target.vector_bytes // max([4, *sizes])
+
+
+def crosswise_loads(launch: LaunchOp, along: str, across: str) -> list[LoadOp]:
+    """The loads that are contiguous on the axis `across`, and strided on the axis `along`."""
+    loads = (op for op in launch.body.ops if isinstance(op, LoadOp) and op.row is None)
+    return [
+        op
+        for op in loads
+        if stride(op.attrs["at"], across) == 1 and stride(op.attrs["at"], along) not in (0, 1)
+    ]
+
+
+def _choose_transpose(launch: LaunchOp, lanes: int, cost_to_beat: int) -> Attrs | None:
+    """Square tiles of the last axis and another, if transposing some loads there is cheaper."""
+    if launch.loops or len(launch.axes) < 2 or cost_to_beat < TRANSPOSE_WORTH or lanes < 4:
+        return None
+    *others, along = launch.axes
+    best = None
+    for across in others:
+        loads = crosswise_loads(launch, along, across)
+        body = sum(
+            op_cost(op, {along: launch.axes[along]}, lanes)
+            for op in launch.body.ops
+            if op not in loads
+        )
+        tile = tuple(lanes if name in (along, across) else 1 for name in launch.axes)
+        cost = (
+            min(lanes, typical(launch.axes[across])) * (body + LOOP)
+            + len(loads) * lanes * TRANSPOSED_VECTOR
+        )
+        total = cost * typical(_trips(launch.axes, (along, across), lanes))
+        if loads and total < cost_to_beat:
+            block = choose_block(launch.attrs["space"], tile, cost // SLOTS_PER_CYCLE)
+            best, cost_to_beat = (
+                {"vector": (along,), "lanes": lanes, "tile": tile, "block": block},
+                total,
+            )
+    return best
 
 
 def _widen(launch: LaunchOp, axis: str, lanes: int) -> int:
