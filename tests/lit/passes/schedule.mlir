@@ -1,0 +1,43 @@
+// RUN: irgrad-opt %s -p 'decompose,specialize,layout,fuse,schedule{target=avx512}' | filecheck %s --check-prefixes=CHECK,AVX512
+// RUN: irgrad-opt %s -p 'decompose,specialize,layout,fuse,schedule{target=avx2}' | filecheck %s --check-prefixes=CHECK,AVX2
+// RUN: irgrad-opt %s -p 'decompose,specialize,layout,fuse,schedule{target=neon}' | filecheck %s --check-prefixes=CHECK,NEON
+
+// The tile fills the target's registers. A wide matrix is packed, and a long sum cut into blocks.
+// CHECK-LABEL: func.func @matmul
+// AVX512-NEXT: vector = ["i1"], lanes = 16, tile = [5, 80], depth = 750, pack = true}
+// AVX2-NEXT:   vector = ["i1"], lanes = 8, tile = [4, 24], depth = 1000, pack = true}
+// NEON-NEXT:   vector = ["i1"], lanes = 4, tile = [5, 20], depth = 1000, pack = true}
+func.func @matmul(%a: tensor<600x3000xf32>, %b: tensor<3000x768xf32>) -> tensor<600x768xf32> {
+  %y = core.matmul %a, %b : tensor<600x768xf32>
+  func.return %y : tensor<600x768xf32>
+}
+
+// CHECK-LABEL: func.func @small_kernel_is_one_task
+// AVX512-NEXT: {space = [64], block = [64], vector = ["i0"], lanes = 8}
+// AVX2-NEXT:   {space = [64], block = [64], vector = ["i0"], lanes = 4}
+// NEON-NEXT:   {space = [64], block = [64], vector = ["i0"], lanes = 2}
+func.func @small_kernel_is_one_task(%x: tensor<64xf64>) -> tensor<64xf64> {
+  %y = core.exp %x : tensor<64xf64>
+  func.return %y : tensor<64xf64>
+}
+
+// CHECK-LABEL: func.func @rows_run_along_their_loops
+// CHECK-NEXT:  vector = ["k0", "k1", "k2"]
+func.func @rows_run_along_their_loops(%x: tensor<?x1000xf32>) -> tensor<?x1000xf32> {
+  %y = nn.softmax %x {axis = 1} : tensor<?x1000xf32>
+  func.return %y : tensor<?x1000xf32>
+}
+
+// CHECK-LABEL: func.func @columns_run_side_by_side
+// CHECK-NEXT:  vector = ["i0"]
+func.func @columns_run_side_by_side(%x: tensor<100x250xf32>) -> tensor<250xf32> {
+  %y = core.reduce_sum %x {axes = [0]} : tensor<250xf32>
+  func.return %y : tensor<250xf32>
+}
+
+// CHECK-LABEL: func.func @transpose
+// AVX512-NEXT: vector = ["i1"], lanes = 16, tile = [16, 16]}
+func.func @transpose(%x: tensor<300x200xf32>) -> tensor<200x300xf32> {
+  %y = core.transpose %x {perm = [1, 0]} : tensor<200x300xf32>
+  func.return %y : tensor<200x300xf32>
+}
