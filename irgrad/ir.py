@@ -18,14 +18,15 @@ from xdsl.passes import ModulePass
 from irgrad.dialects import text
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.callers import caller_location
+from irgrad.dialects.core.sources import FullOp, require_number_fits
 from irgrad.dialects.errors import DTypeError, IRError, ShapeError
-from irgrad.dialects.extents import OPEN
+from irgrad.dialects.extents import OPEN, Extent
 from irgrad.dialects.functions import find_function, functions_of, parameters_of
 from irgrad.dialects.names import set_name
 from irgrad.dialects.op import OPS, TensorOp, require_operand_count
-from irgrad.dialects.specs import SIZE_SPEC, TensorSpec, spec_of, type_of
+from irgrad.dialects.specs import SIZE_SPEC, Number, TensorSpec, spec_of, type_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
-from irgrad.dialects.value import Value, known_size
+from irgrad.dialects.value import Sizes, Value, known_size
 from irgrad.dialects.verifier import require_types, verify, verify_after
 from irgrad.engine.compiler import CompiledFunction, KernelTime
 from irgrad.engine.interpreter import describe_input, interpret, require_input_count
@@ -259,6 +260,11 @@ class _CallerBuilder(Builder):
         assert self.location is not None
         op.location = self.location
         self.insert(op)
+
+    def full(self, shape: Sizes, number: Number | Extent, dtype: np.dtype) -> Value:
+        with self.recording(FullOp.name):  # `x * 0.5` on integers must not become `x * 0`
+            require_number_fits(number.item() if isinstance(number, np.generic) else number, dtype)
+        return super().full(shape, number, dtype)
 
     def emit(self, op: type[TensorOp], *operands: Value, **attrs: Any) -> Value:
         lists = {name: each for name, each in attrs.items() if isinstance(each, tuple)}

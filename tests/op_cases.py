@@ -156,6 +156,7 @@ for name, function in [("core.floor_divide", operator.floordiv), ("core.remainde
     case(name, "", {}, by_any, ints(37), ints(37, low=-4, high=5))
     case(name, "int8", {}, by_any, ints(37, dtype="int8"), ints(37, low=-4, high=5, dtype="int8"))
 
+case("core.xor", "not", operator.invert, each(lambda x: 255 - x), ints(37, low=0, dtype="uint8"))
 case("core.add", "rank0", {}, each(operator.add), floats(), floats())
 case("core.add", "empty", {}, each(operator.add), floats(0, 3), floats(0, 3))
 case(
@@ -433,7 +434,7 @@ def _taps(sizes, counts, window, stride, dilation, low):
 
 
 def _convolution_cases(label, image, kernel, result, **geometry):
-    """The three ops that each sum, over the other two, the product of an image, filter and result."""
+    """The three ops that each give one of an image, a filter and a result from the other two."""
     shapes = {"x": image, "w": kernel, "y": result}
 
     def summed(wanted, **given):
@@ -472,7 +473,8 @@ for label, image, kernel, result, stride, low, high, dilation, groups in [
     ("grouped", (2, 4, 6, 5), (6, 2, 2, 3), (2, 6, 4, 2), (1, 2), (0, 1), (0, 0), (2, 1), 2),
     ("depthwise", (1, 3, 5, 5), (3, 1, 3, 3), (1, 3, 3, 3), (1, 1), (0, 0), (0, 0), (1, 1), 3),
     ("1x1", (3, 5, 4, 3), (2, 5, 1, 1), (3, 2, 2, 2), (2, 2), (0, 0), (0, 0), (1, 1), 1),
-    ("3d", (2, 2, 3, 4, 5), (3, 2, 2, 2, 2), (2, 3, 3, 2, 3), (1, 2, 1), (1, 0, 0), (0, 0, 0), (1, 1, 2), 1),
+    ("3d", (2, 2, 3, 4, 5), (3, 2, 2, 2, 2), (2, 3, 3, 2, 3),
+     (1, 2, 1), (1, 0, 0), (0, 0, 0), (1, 1, 2), 1),
 ]:  # fmt: skip
     geometry = {"stride": stride, "low": low, "high": high, "dilation": dilation, "groups": groups}
     _convolution_cases(label, image, kernel, result, **geometry)

@@ -78,7 +78,8 @@ def parse_dense(parser: AttrParser) -> np.ndarray:
     """Reads what follows `dense`. One element that stands for all is a view, not a copy."""
     parser.parse_punctuation("<")
     digits = parser.parse_optional_str_literal()
-    elements, shape = [], None
+    elements: list[Any] = []
+    shape = None
     if digits is None and parser._current_token.text != ">":
         elements, shape = parser._parse_tensor_literal()
     parser.parse_punctuation(">")

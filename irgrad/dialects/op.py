@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_type_hints
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, StringAttr
@@ -195,7 +195,10 @@ class Op(Operation):
                 raise IRError(f"has no attribute '{name}'; it has {known}")
             if value is _REQUIRED:
                 raise IRError(f"needs '{name}'")
-            if not isa(value, hints[name]):
+            # To Python, True is an int.
+            has_flag = bool in map(type, value if isinstance(value, tuple) else (value,))
+            takes_flags = bool in (hints[name], *get_args(hints[name]))
+            if not isa(value, hints[name]) or (has_flag and not takes_flags):
                 raise IRError(f"cannot take {value!r} as '{name}'")
 
     def _verify_size_operands(self, operands: list[TensorSpec]) -> list[TensorSpec]:

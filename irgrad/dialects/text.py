@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from io import StringIO
 from typing import Any, BinaryIO
 
-from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.dialects.builtin import IntegerType, LocationAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
@@ -28,7 +28,7 @@ MAX_SPLAT_BYTES = 2**28
 
 # xDSL's pattern backtracks, and takes exponential time on a string that is never closed.
 _STRING = r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"'
-_BRACKETS = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//.*|->|([(\[{<])|([)\]}>])')
+_BRACKETS = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//[^\r\n]*|->|([(\[{<])|([)\]}>])')
 
 
 def read_text(stream: BinaryIO, file: str) -> str:
@@ -79,7 +79,7 @@ def _function_around(op: Operation) -> Operation:
 
 class _Lexer(MLIRLexer):
     _unescaped_characters_regex = re.compile(_STRING)
-    _whitespace_regex = re.compile(r"(?://[^\n]*+|\s++)*+", re.ASCII)
+    _whitespace_regex = re.compile(r"(?://[^\r\n]*+|\s++)*+", re.ASCII)
 
     def _lex_string_literal(self, start_pos: int) -> Any:
         # xDSL prints "é" with escapes, but then reads it as bytes.
@@ -90,7 +90,7 @@ class _Parser(Parser):
     def __init__(self, text: str, file: str, first_line: int) -> None:
         super().__init__(make_context(), "")
         self.text, self.file, self.first_line = text, file, first_line
-        self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self.line_starts = [0, *(match.end() for match in re.finditer(r"\r\n?|\n", text))]
         self.places: dict[Operation, LocationAttr] = {}
         """Where each op stands in the text, if its own location does not say."""
         self.op_start = 0
@@ -135,6 +135,12 @@ class _Parser(Parser):
         if (location := super().parse_optional_location()) is not None:
             self.location_end = self.pos
         return location
+
+    def parse_optional_type(self) -> Any:
+        parsed = super().parse_optional_type()
+        if isinstance(parsed, IntegerType) and parsed.bitwidth > 64:  # xDSL would compute 2**width
+            raise IRError("an integer type has at most 64 bits")
+        return parsed
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         if operand.operand_name not in self.ssa_values:

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import OPEN, Extent, Size
 from irgrad.dialects.op import OPS, Attrs, TensorOp, evaluate_quietly
 from irgrad.dialects.specs import BOOL, INT64, Axes, Number, Shape, TensorSpec, may_equal
@@ -35,8 +35,11 @@ class Emitter:
 
     def full(self, shape: Sizes, number: Number | Extent, dtype: np.dtype) -> Value:
         if not isinstance(number, Extent):
-            with np.errstate(over="ignore"):
-                number = dtype.type(number).item()
+            try:
+                with np.errstate(over="ignore"):
+                    number = dtype.type(number).item()
+            except OverflowError:
+                raise DTypeError(f"{dtype} cannot hold {number}") from None
         return self.call("core.full", value=number, shape=tuple(shape), dtype=dtype)
 
     def open_size(self, value: Value, axis: int) -> Value:
@@ -151,7 +154,7 @@ class Value:
     max, min = _reduction("core.reduce_max"), _reduction("core.reduce_min")
 
     def __invert__(self) -> Value:
-        return self ^ self.full_like(self.dtype == BOOL or ~self.dtype.type(0).item())
+        return self ^ self.full_like(self.dtype == BOOL or (~self.dtype.type(0)).item())
 
     def __matmul__(self, other: Value) -> Value:
         return self.emitter.call("core.matmul", self, other)

@@ -4,8 +4,9 @@ xDSL's `verify` is not used: it does not check that a definition comes before it
 searches the whole module for each call.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -14,11 +15,13 @@ from xdsl.irdl import IRDLOperation, OptionalDef
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.hints import isa
 
+from irgrad.dialects import extents
 from irgrad.dialects.errors import DTypeError, IRError
-from irgrad.dialects.extents import Size
+from irgrad.dialects.extents import Extent, Size
 from irgrad.dialects.functions import guards_of, parameters_of
-from irgrad.dialects.op import Op
+from irgrad.dialects.op import Op, TensorOp
 from irgrad.dialects.specs import ScalarSpec, spec_of
+from irgrad.dialects.state import inputs_of
 
 
 def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = None) -> None:
@@ -60,6 +63,7 @@ class _Verifier:
             self.verify_block(function.body.block, set())
             with self.blaming(function):
                 parameters_of(function)
+                _verify_symbols(function)
 
     def verify_block(self, block: Block, outer: set[SSAValue]) -> None:
         visible = {*outer, *block.args}
@@ -135,6 +139,24 @@ def _verify_signature(function: FuncOp) -> None:
             raise IRError("needs attributes for each argument or result, or for none")
     if not isa(guards_of(function), tuple[Size, ...]):
         raise IRError("needs a list of extents as its guards")
+
+
+def _verify_symbols(function: FuncOp) -> None:
+    """A symbol gets its value from an input axis whose size is that symbol alone."""
+    given = [size for value in inputs_of(function) for size in spec_of(value.type).shape]
+    known = {extents.name_of(size) for size in (*given, extents.OPEN)}
+
+    def require_known(sizes: Iterable[object], op: Operation) -> None:
+        used = extents.symbols(*(size for size in sizes if isinstance(size, Extent)))
+        if unknown := used - known:
+            message = f"uses the size {min(unknown)}, which no input has"
+            raise IRError(message).at(op.location, op.name)
+
+    require_known((*given, *guards_of(function)), function)
+    for op in function.body.block.ops:
+        if isinstance(op, TensorOp) and op.takes_sizes:
+            lists = (each if isinstance(each, tuple) else (each,) for each in op.attrs.values())
+            require_known(chain.from_iterable(lists), op)
 
 
 def _require_tensors(*types: Attribute) -> None:

@@ -69,11 +69,12 @@ def test_values_with_clashing_names_stay_apart(names):
         assert again.interpret(*range(len(names))) == list(range(len(names)))
 
 
-def test_a_byte_order_mark_and_crlf_change_nothing(tmp_path):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_byte_order_mark_and_line_ends_change_nothing(tmp_path, newline):
     path = tmp_path / "f.mlir"
     path.write_text(f"// é\n{IDENTITY}", "utf-8")
     clean = ir.load(path).to_text(locations=True)
-    path.write_text(f"// é\n{IDENTITY}", "utf-8-sig", newline="\r\n")
+    path.write_text(f"// é\n{IDENTITY}", "utf-8-sig", newline=newline)
     assert ir.load(path).to_text(locations=True) == clean
 
 
@@ -117,9 +118,11 @@ SUMS = [f"a{at} + b{at}" for at in range(40)]
         (holding("*".join(f"min({s}, {s})" for s in SUMS)), "at most 1,000 terms"),
         (holding(f"dense<0> : tensor<{'1x' * 33}i64>"), "at most 32 axes"),
         (holding('"\\FF"'), "expected"),
+        ("builtin.module attributes {n = 1 : i99999999999} {}", "at most 64 bits"),
+        ("builtin.module attributes {n = array<i99999999999: 1>} {}", "at most 64 bits"),
         ("\0", "Unexpected character"),
     ],
-    ids=range(9),
+    ids=lambda text: text[-30:],
 )
 def test_hostile_text_is_refused_with_a_place(source, message):
     with pytest.raises(ir.IRError, match=rf"^f\.mlir:\d+:\d+: .*{message}"):

@@ -271,3 +271,19 @@ func.func @dense_huge_splat() {
   %0 = core.constant {value = dense<0.0> : tensor<1000000000000xf32>} : tensor<1000000000000xf32>
   func.return
 }
+
+// -----
+
+func.func @boolean_axis(%x: tensor<2x3xf32>) {
+  // expected-error @+1 {{cannot take (True,) as 'axes'}}
+  %0 = core.flip %x {axes = [true]} : tensor<2x3xf32>
+  func.return
+}
+
+// -----
+
+func.func @unknown_symbol(%x: tensor<?xf32, [#core.extent<n>]>) {
+  // expected-error @+1 {{core.slice: uses the size m, which no input has}}
+  %0 = core.slice %x {start = [n - m]} : tensor<1xf32>
+  func.return
+}
