@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
+from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.value import Value
-from irgrad.frontend.locations import user_location
 from irgrad.frontend.places import CPUPlace, to_place
 from irgrad.frontend.program import default_main_program
 from irgrad.frontend.recorder import Recorder
@@ -48,7 +48,7 @@ def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
     """Spans one API call. Its ops, and its errors, carry the line of the user's call."""
     recorder = current_recorder()
     outer = recorder.location, recorder.role, recorder.busy
-    recorder.location, recorder.role, recorder.busy = user_location(), role, True
+    recorder.location, recorder.role, recorder.busy = caller_location(), role, True
     try:
         yield recorder
     except IRError as error:
