@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, TypeAlias
 
@@ -15,7 +15,7 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region
 from xdsl.passes import ModulePass
 
-from irgrad.dialects import text
+from irgrad.dialects import control, text
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.core.sources import FullOp, require_number_fits
@@ -38,6 +38,9 @@ __all__ = ["Compiled", "FunctionBuilder", "IRError", "Module", "Value", "load", 
 Parameters: TypeAlias = MutableMapping[str, np.ndarray]
 OpenShape: TypeAlias = Iterable[int | None]
 """A shape in which None or -1 is an open size."""
+
+
+Body = Callable[..., Sequence[Value]]
 
 
 def parse(source: str, file: str = "<string>") -> Module:
@@ -217,6 +220,28 @@ class FunctionBuilder:
             call = CallOp(name, [x.ref for x in arguments], signature.outputs.data)
             self._builder.add(call)
         return [self._builder.value(result) for result in call.results]
+
+    def cond(self, condition: Value, if_true: Body, if_false: Body) -> list[Value]:
+        """Runs one of two functions, each of which gives a list of values."""
+        with self._builder.recording(control.IfOp.name, condition):
+            return control.cond(self._builder, condition, if_true, if_false)
+
+    def while_loop(self, step: Body, state: Sequence[Value]) -> list[Value]:
+        """Repeats `step(*state)` while `state[0]` is true. It gives the last state and the stacks.
+
+        `step` gives the next state, and then any values to stack along a new first axis.
+        """
+        with self._builder.recording(control.WhileOp.name, *state):
+            return control.loop(self._builder, step, state)
+
+    def scan(
+        self, step: Body, state: Sequence[Value], sliced: Sequence[Value], reverse: bool = False
+    ) -> list[Value]:
+        """As `while_loop`, but calls `step(*state, *rows)` once for each row of `sliced`."""
+        with self._builder.recording(control.ScanOp.name, *state, *sliced):
+            if not sliced:
+                raise IRError("needs at least one sliced operand")
+            return control.loop(self._builder, step, state, sliced, reverse)
 
     def returns(self, *results: Value) -> None:
         """Ends the function."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,7 +30,8 @@ class Builder(Emitter):
         self.block, self.before = block, before
         self.location: LocationAttr | None = None
         self.role = ROLES[0]
-        self._open_sizes: dict[tuple[SSAValue, int], Value] = {}
+        self._open_sizes: MutableMapping[tuple[SSAValue, int], Value] = {}
+        self._outermost: Any = None
 
     def value(self, ssa: SSAValue) -> Value:
         return Value(self, ssa, spec_of(ssa.type))
@@ -80,6 +82,33 @@ class Builder(Emitter):
             yield
         finally:
             self.location, self.role = outer
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether ops are going into a region."""
+        return self._outermost is not None
+
+    @contextmanager
+    def inside(self, block: Block, before: Operation | None = None) -> Iterator[None]:
+        """Writes into another block meanwhile. Values from outside it stay usable."""
+        outer = self.block, self.before, self._open_sizes, self._outermost
+        self._outermost = self._outermost or (*outer[:3], None)
+        self.block, self.before, self._open_sizes = block, before, ChainMap({}, self._open_sizes)
+        try:
+            with self.stamping(self.location, self.role):
+                yield
+        finally:
+            self.block, self.before, self._open_sizes, self._outermost = outer
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        """Writes into the function's own block meanwhile, ahead of the regions being traced."""
+        inner = self.block, self.before, self._open_sizes, self._outermost
+        self.block, self.before, self._open_sizes, self._outermost = self._outermost or inner
+        try:
+            yield
+        finally:
+            self.block, self.before, self._open_sizes, self._outermost = inner
 
     def open_size(self, value: Value, axis: int) -> Value:
         """Reads a size where it first appears, so that equal sizes are one SSA value."""

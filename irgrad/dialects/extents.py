@@ -1,7 +1,7 @@
 """Integer polynomials over named symbols: run-time sizes, and the index maps of kernels.
 
 Arithmetic returns a plain `int` whenever the result is constant, so code that computes with sizes
-does not need to know whether they are symbolic. Size symbols are at least 1.
+does not need to know whether they are symbolic. The sizes of inputs are at least 1.
 """
 
 from __future__ import annotations
@@ -17,6 +17,10 @@ class _Axis(str):
     """A symbol that runs from 0 to `extent - 1`, or to an unknown end."""
 
     extent: Size | None = None
+
+
+class _Found(str):
+    """A data symbol: a size that the step finds out as it runs, and that may be 0."""
 
 
 class _Call(str):
@@ -109,9 +113,9 @@ OPEN = Extent({("?",): 1})
 
 
 def symbol(name: str) -> Extent:
-    """A size, or an index if it is named as the axes of kernels are: `i0`, `k1`, ..."""
-    is_axis = name[0] in "ik" and name[1:].isdecimal()
-    return Extent({(_Axis(name) if is_axis else name,): 1})
+    """An index if it is named like `i0` or `k1`, a data symbol if like `d2`, or else a size."""
+    kind = {"i": _Axis, "k": _Axis, "d": _Found}.get(name[0], str) if name[1:].isdecimal() else str
+    return Extent({(kind(name),): 1})
 
 
 def axis(name: str, extent: Size) -> Size:
@@ -163,6 +167,10 @@ def symbols(*sizes: Size) -> set[str]:
 
 def axes_in(*sizes: Size) -> set[str]:
     return {atom for size in sizes for atom in atoms(size) if isinstance(atom, _Axis)}
+
+
+def data_symbols(*sizes: Size) -> set[str]:
+    return {atom for size in sizes for atom in atoms(size) if isinstance(atom, _Found)}
 
 
 def is_linear(size: Size) -> bool:
@@ -297,7 +305,7 @@ def is_nonnegative(size: Size) -> bool:
         calls = [atom for atom in monomial if isinstance(atom, _Call)]
         if (monomial and coefficient < 0) or not all(map(_is_nonnegative_call, calls)):
             return False
-        floor += 0 if calls else coefficient
+        floor += 0 if calls or any(isinstance(atom, _Found) for atom in monomial) else coefficient
     return floor >= 0
 
 

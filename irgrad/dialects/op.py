@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_ty
 
 import numpy as np
 from xdsl.dialects.builtin import LocationAttr, StringAttr
-from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -54,6 +54,9 @@ class Op(Operation):
     attrs: Attrs
     defaults: ClassVar[Attrs]
     region_count: ClassVar[int] = 0
+    removable: ClassVar[bool] = False
+    """Whether the op may go when nothing uses its results."""
+    why_no_derivative: ClassVar[str] = "run autodiff before lowering"
 
     def __init_subclass__(cls) -> None:
         parameters = inspect.signature(cls.type_rule()).parameters.values()
@@ -68,6 +71,14 @@ class Op(Operation):
     def check(self, *operands: Any, **attrs: Any) -> None:
         """Raises an `IRError` unless the op is well formed, given the specs of its operands."""
         raise NotImplementedError
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether the op does nothing but give its results."""
+        return self.removable
+
+    def trim(self) -> None:
+        """Drops the results that nothing needs, and the operands and inner ops that served them."""
 
     @classmethod
     def make(
@@ -205,6 +216,22 @@ class Op(Operation):
         return operands
 
 
+def copy_op(op: Operation, values: dict[SSAValue, SSAValue]) -> Operation:
+    """A deep copy. Operands are looked up in `values`, which also gets the new results."""
+    if not isinstance(op, Op):
+        return op.clone(values)
+    regions = []
+    for block in (region.block for region in op.regions):
+        regions.append(Region(inner := Block(arg_types=block.arg_types)))
+        values.update(zip(block.args, inner.args, strict=True))
+        inner.add_ops(copy_op(each, values) for each in block.ops)
+    operands = [values.get(operand, operand) for operand in op.operands]
+    copy = op.make(operands, op.attrs, op.result_types, op.location, regions)
+    copy.attributes.update(op.attributes)
+    values.update(zip(op.results, copy.results, strict=True))
+    return copy
+
+
 def require_operand_count(rule: Callable[..., Any], count: int) -> None:
     parameters = inspect.signature(rule).parameters.values()
     least = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters)
@@ -228,7 +255,6 @@ class TensorOp(Op):
     """
 
     removable: ClassVar[bool] = True
-    """Whether the op may go when nothing uses its result."""
     shareable: ClassVar[bool] = True
     """Whether two equal ops always give equal results."""
     takes_scalars: ClassVar[bool] = False

@@ -16,12 +16,15 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 from xdsl.utils.hints import isa
 
 from irgrad.dialects import extents
+from irgrad.dialects.control import HostCallOp, RegionOp
+from irgrad.dialects.control.regions import found_sizes
 from irgrad.dialects.errors import DTypeError, IRError
 from irgrad.dialects.extents import Extent, Size
 from irgrad.dialects.functions import guards_of, parameters_of
+from irgrad.dialects.kernel import RequireOp, SizeOp
 from irgrad.dialects.op import Op, TensorOp
 from irgrad.dialects.specs import ScalarSpec, spec_of
-from irgrad.dialects.state import inputs_of
+from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
 
 
 def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = None) -> None:
@@ -82,8 +85,12 @@ class _Verifier:
         if isinstance(op, Op):
             if op.attributes not in ({}, {"role": StringAttr(op.role)}):
                 raise IRError("takes only a role, as a string, outside <{...}>")
+            if isinstance(op, ParameterOp | SetParameterOp | DataOp) and not isinstance(
+                parent, FuncOp
+            ):
+                raise IRError("cannot stand in a region")
             op.verify_()
-        elif isinstance(op, CallOp) and isinstance(parent, FuncOp):
+        elif isinstance(op, CallOp) and isinstance(parent, FuncOp | RegionOp):
             self.verify_call(op)
         elif isinstance(op, ReturnOp) and isinstance(parent, FuncOp):
             _verify_fields(op)
@@ -94,7 +101,7 @@ class _Verifier:
             )
         else:
             raise IRError(f"cannot stand in {parent.name if parent else 'a block'}")
-        if isinstance(parent, FuncOp):
+        if isinstance(parent, FuncOp | RegionOp):
             _require_tensors(*op.result_types)
 
     def verify_call(self, call: CallOp) -> None:
@@ -142,7 +149,7 @@ def _verify_signature(function: FuncOp) -> None:
 
 
 def _verify_symbols(function: FuncOp) -> None:
-    """A symbol gets its value from an input axis whose size is that symbol alone."""
+    """A symbol gets its value from a `kernel.size`, or an axis whose size is it alone."""
     given = [size for value in inputs_of(function) for size in spec_of(value.type).shape]
     known = {extents.name_of(size) for size in (*given, extents.OPEN)}
 
@@ -153,8 +160,13 @@ def _verify_symbols(function: FuncOp) -> None:
             raise IRError(message).at(op.location, op.name)
 
     require_known((*given, *guards_of(function)), function)
-    for op in function.body.block.ops:
-        if isinstance(op, TensorOp) and op.takes_sizes:
+    for op in function.body.block.walk():
+        if isinstance(op, SizeOp):
+            known.add(extents.name_of(op.attrs["symbol"]))
+        if isinstance(op, RegionOp | HostCallOp):
+            known.update(name for y in op.results for name in found_sizes(spec_of(y.type)))
+            require_known((size for y in op.results for size in spec_of(y.type).shape), op)
+        if isinstance(op, RequireOp) or (isinstance(op, TensorOp) and op.takes_sizes):
             lists = (each if isinstance(each, tuple) else (each,) for each in op.attrs.values())
             require_known(chain.from_iterable(lists), op)
 

@@ -1,16 +1,23 @@
 """The reference interpreter: each op's NumPy meaning, at any stage of the pipeline."""
 
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Block, Operation, SSAValue
 
 from irgrad.dialects import extents
+from irgrad.dialects.control import CustomGradientOp, HostCallOp, IfOp, LoopOp
+from irgrad.dialects.control.custom import run_on_host
+from irgrad.dialects.control.loops import count_rows
+from irgrad.dialects.control.regions import found_sizes
 from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
     bind_sizes,
     find_function,
@@ -19,9 +26,9 @@ from irgrad.dialects.functions import (
     require_match,
     require_parameter,
 )
-from irgrad.dialects.kernel import CodeOp, LaunchOp
+from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
 from irgrad.dialects.op import TensorOp, evaluate_quietly
-from irgrad.dialects.specs import TensorSpec, spec_of
+from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
 from irgrad.engine.kernel_interpreter import run_kernel
 from irgrad.passes.inline import count_inlined_ops
@@ -80,57 +87,133 @@ def _call(
         raise ShapeError(
             f"@{function.sym_name.data} was specialized for other shapes than {shapes}"
         )
-    values: dict[SSAValue, np.ndarray] = dict(zip(declared, inputs, strict=True))
-    last_use = {operand: op for op in function.body.block.ops for operand in op.operands}
-    for op in function.body.block.ops:
-        operands = [values[operand] for operand in op.operands]
-        if isinstance(op, ReturnOp):
-            return operands
-        try:
-            if isinstance(op, CallOp):
-                results = _call(
-                    functions[op.callee.string_value()], functions, operands, parameters
+    return _Activation(functions, parameters, sizes).run_block(
+        function.body.block, declared, inputs
+    )
+
+
+@dataclass
+class _Activation:
+    """One call of a function."""
+
+    functions: Mapping[str, FuncOp]
+    parameters: MutableMapping[str, np.ndarray]
+    sizes: dict[str, int]
+
+    def run_block(
+        self, block: Block, names: Sequence[SSAValue], arrays: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        values: dict[SSAValue, np.ndarray] = dict(zip(names, arrays, strict=True))
+        self._find_sizes(names, arrays)
+        last_use = {operand: op for op in block.ops for operand in op.operands}
+        *ops, end = block.ops
+        for op in ops:
+            try:
+                results = self._run(op, [values[operand] for operand in op.operands])
+            except IRError as error:
+                raise error.at(op.location, op.name) from None
+            values.update(zip(op.results, results, strict=False))
+            if not isinstance(op, TensorOp | LaunchOp):
+                self._find_sizes(op.results, results)
+            for operand in op.operands:
+                if last_use[operand] is op:
+                    values.pop(operand, None)
+        return [values[operand] for operand in end.operands]
+
+    def _find_sizes(self, values: Sequence[SSAValue], arrays: Sequence[np.ndarray]) -> None:
+        for value, array in zip(values, arrays, strict=True):
+            for name, axis in found_sizes(spec_of(value.type)).items():
+                self.sizes[name] = array.shape[axis]
+
+    def _run(self, op: Operation, operands: list[np.ndarray]) -> list[np.ndarray]:
+        match op:
+            case DataOp() | CodeOp():
+                return []
+            case SetParameterOp():
+                self.parameters[op.attrs["parameter_name"]] = operands[0]
+                return []
+            case ParameterOp():
+                require_parameter(name := op.attrs["parameter_name"], self.parameters)
+                require_match(f"parameter '{name}'", TensorSpec.of(self.parameters[name]), op.spec)
+                return [self.parameters[name]]
+            case TensorOp():
+                return [self._evaluate(op, operands)]
+            case LaunchOp():
+                return run_kernel(op, operands, self.sizes)
+            case CallOp():
+                return _call(
+                    self.functions[op.callee.string_value()],
+                    self.functions,
+                    operands,
+                    self.parameters,
                 )
-            else:
-                results = _run(op, operands, sizes, parameters)
-        except IRError as error:
-            raise error.at(op.location, op.name) from None
-        values.update(zip(op.results, results, strict=False))
-        for operand in op.operands:
-            if last_use[operand] is op:
-                values.pop(operand, None)
-    raise IRError(f"@{function.sym_name.data} does not return")
-
-
-def _run(
-    op: Operation,
-    operands: Sequence[np.ndarray],
-    sizes: Mapping[str, int],
-    parameters: MutableMapping[str, np.ndarray],
-) -> list[np.ndarray]:
-    if isinstance(op, DataOp | CodeOp):
-        return []
-    if isinstance(op, SetParameterOp):
-        parameters[op.attrs["parameter_name"]] = operands[0]
-        return []
-    if isinstance(op, ParameterOp):
-        require_parameter(name := op.attrs["parameter_name"], parameters)
-        require_match(f"parameter '{name}'", TensorSpec.of(parameters[name]), op.spec)
-        return [parameters[name]]
-    if isinstance(op, LaunchOp):
-        return run_kernel(op, operands, sizes)
-    if not isinstance(op, TensorOp):
+            case IfOp():
+                block = op.blocks[not operands[0]]
+                return self.run_block(block, block.args, operands[1:])
+            case LoopOp():
+                return self._loop(op, operands)
+            case CustomGradientOp():
+                return self.run_block(op.blocks[0], op.blocks[0].args, operands)
+            case HostCallOp():
+                declared = [spec_of(result.type) for result in op.results]
+                return run_on_host(op.attrs["callee"], op.attrs["options"], operands, declared)
+            case SizeOp():
+                self.sizes[str(op.attrs["symbol"])] = int(operands[0])
+                return self._require(int(operands[0]))
+            case RequireOp():
+                return self._require(self._resolve(op.attrs["margin"]))
         raise IRError("cannot be interpreted")
-    operands, attrs = op.unpack(operands, int)
-    attrs = {name: _resolve(value, sizes) for name, value in attrs.items()}
-    spec = op.infer(*map(TensorSpec.of, operands), **attrs)  # open sizes are checked only now
-    assert spec is not None
-    if not spec.is_static or min(spec.shape, default=0) < 0:  # type: ignore[type-var,operator]
-        raise ShapeError(f"cannot make a tensor of shape {list(spec.shape)}")
-    return [evaluate_quietly(type(op), operands, attrs)]
 
+    @staticmethod
+    def _require(margin: int) -> list[np.ndarray]:
+        if margin < 0:
+            raise ShapeError("the sizes are not as the specialized function assumes")
+        return []
 
-def _resolve(literal: Any, sizes: Mapping[str, int]) -> Any:
-    if isinstance(literal, tuple):
-        return tuple(_resolve(item, sizes) for item in literal)
-    return extents.substitute(literal, sizes) if isinstance(literal, extents.Extent) else literal
+    def _evaluate(self, op: TensorOp, given: Sequence[np.ndarray]) -> np.ndarray:
+        operands, attrs = op.unpack(given, int)
+        attrs = {name: self._resolve(value) for name, value in attrs.items()}
+        spec = op.infer(*map(TensorSpec.of, operands), **attrs)  # open sizes are checked only now
+        assert spec is not None
+        if not spec.is_static or min(spec.shape, default=0) < 0:  # type: ignore[type-var,operator]
+            raise ShapeError(f"cannot make a tensor of shape {list(spec.shape)}")
+        type_of(spec)  # applies the limits on size
+        return evaluate_quietly(type(op), operands, attrs)
+
+    def _loop(self, op: LoopOp, operands: list[np.ndarray]) -> list[np.ndarray]:
+        state, sliced = operands[: op.carried], operands[op.carried : op.own_operand_count]
+        rows: Iterable[int] = count()
+        if sliced:
+            rows = range(count_rows(list(map(TensorSpec.of, sliced))))[:: -1 if op.reverse else 1]  # type: ignore[arg-type]
+        trips = []
+        for row in rows:
+            if not sliced and not state[0]:
+                break
+            arguments = [*state, *(x[row, ...] for x in sliced), *operands[op.own_operand_count :]]
+            yielded = self.run_block(op.body, op.body.args, arguments)
+            state = yielded[: op.carried]
+            if len(yielded) > op.carried:
+                trips.append(yielded[op.carried :])
+        trips = trips[::-1] if op.reverse else trips
+        stacks = enumerate(op.results[op.carried :])
+        return [
+            *state,
+            *(self._stack([trip[at] for trip in trips], spec_of(y.type)) for at, y in stacks),
+        ]
+
+    def _stack(self, rows: Sequence[np.ndarray], declared: TensorSpec) -> np.ndarray:
+        known = (0 if size is OPEN else self._resolve(size) for size in declared.shape[1:])
+        largest = map(max, zip(*(row.shape for row in rows), strict=True)) if rows else known
+        stack = np.zeros((len(rows), *largest), declared.dtype)
+        for at, row in enumerate(rows):
+            stack[at, ...][tuple(map(slice, row.shape))] = row
+        return stack
+
+    def _resolve(self, literal: Any) -> Any:
+        if isinstance(literal, tuple):
+            return tuple(map(self._resolve, literal))
+        return (
+            extents.substitute(literal, self.sizes)
+            if isinstance(literal, extents.Extent)
+            else literal
+        )

@@ -1,15 +1,20 @@
 """The `autodiff` pass. It names no op: each derivative comes from the op's own rule."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import RegionOp
+from irgrad.dialects.control.regions import Seeds
+from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.families import (
     CompositeOp,
@@ -20,13 +25,12 @@ from irgrad.dialects.families import (
     TangentOp,
 )
 from irgrad.dialects.functions import find_function, functions_of, return_of
-from irgrad.dialects.op import Attrs
+from irgrad.dialects.op import Attrs, Op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, inputs_of
 from irgrad.dialects.value import Value
 from irgrad.passes.inline import inlined_copy
 from irgrad.passes.prune import find_value, set_results
-from irgrad.passes.rewriting import remove_dead
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class Autodiff(ModulePass):
 
 def differentiate(
     builder: Builder,
-    seeds: Iterable[tuple[SSAValue, Value]],
+    seeds: Seeds,
     wrt: Collection[SSAValue],
     blocked: Collection[SSAValue] = (),
 ) -> dict[SSAValue, Value]:
@@ -108,9 +112,7 @@ def differentiate(
     return cotangents
 
 
-def push_forward(
-    builder: Builder, seeds: Iterable[tuple[SSAValue, Value]]
-) -> dict[SSAValue, Value]:
+def push_forward(builder: Builder, seeds: Seeds) -> dict[SSAValue, Value]:
     """Emits forward mode for the builder's block. It gives each tangent that is not zero."""
     return _push_forward(builder, _ops_after(builder, None), seeds)
 
@@ -147,18 +149,62 @@ def _accumulate(sums: dict[SSAValue, Value], value: SSAValue, term: Value) -> No
     sums[value] = sums[value] + term if value in sums else term
 
 
+@contextmanager
+def _blaming(op: Operation) -> Iterator[None]:
+    try:
+        yield
+    except IRError as error:
+        raise error.at(op.location, op.name) from None
+
+
+@dataclass(frozen=True)
+class _Nested:
+    """This pass, as the rule of an op with regions gets it."""
+
+    builder: Builder
+
+    def reaches(self, block: Block, sources: Collection[SSAValue]) -> list[bool]:
+        *ops, end = block.ops
+        active = _active_values(self.builder, ops, sources, ())
+        return [value in active for value in end.operands]
+
+    def pull_back(
+        self, ops: Sequence[Operation], seeds: Seeds, wrt: Collection[SSAValue]
+    ) -> dict[SSAValue, Value]:
+        return _pull_back(self.builder, ops, seeds, wrt, (), self.builder.role)
+
+    def push_forward(self, ops: Sequence[Operation], seeds: Seeds) -> dict[SSAValue, Value]:
+        return _push_forward(self.builder, ops, seeds)
+
+
+def _active_values(
+    builder: Builder,
+    ops: Sequence[Operation],
+    wrt: Collection[SSAValue],
+    blocked: Collection[SSAValue],
+) -> set[SSAValue]:
+    """The values that have a derivative by any of `wrt`."""
+    active = {value for value in wrt if _is_float(value) and value not in blocked}
+    for op in ops:
+        if not active.isdisjoint(op.operands) and _passes_gradient(op):
+            reached: Iterable[bool] = map(_is_float, op.results)
+            if isinstance(op, RegionOp):
+                reached = op.active_results([x in active for x in op.operands], _Nested(builder))
+            active.update(
+                result for result in compress(op.results, reached) if result not in blocked
+            )
+    return active
+
+
 def _pull_back(
     builder: Builder,
     ops: Sequence[Operation],
-    seeds: Iterable[tuple[SSAValue, Value]],
+    seeds: Seeds,
     wrt: Collection[SSAValue],
     blocked: Collection[SSAValue],
     role: str,
 ) -> dict[SSAValue, Value]:
-    active = {value for value in wrt if _is_float(value) and value not in blocked}
-    for op in ops:
-        if not active.isdisjoint(op.operands) and _passes_gradient(op):
-            active.update(result for result in op.results if result not in blocked)
+    active = _active_values(builder, ops, wrt, blocked)
     cotangents: dict[SSAValue, Value] = {}
     with builder.stamping(builder.location, role):
         for value, seed in seeds:
@@ -171,7 +217,12 @@ def _pull_back(
             continue
         with builder.stamping(op.location, role):
             wanted = [operand in active for operand in op.operands]
-            terms = _transpose(builder, op, cotangents[op.results[0]], wanted)
+            if isinstance(op, RegionOp):
+                with _blaming(op):
+                    seeded = [cotangents.get(result) for result in op.results]
+                    terms = op.pull_back(builder, seeded, wanted, _Nested(builder))
+            else:
+                terms = _transpose(builder, op, cotangents, wanted)
             for operand, is_wanted, term in zip(op.operands, wanted, terms, strict=False):
                 if is_wanted and term is not None:
                     _accumulate(cotangents, operand, term)
@@ -180,7 +231,8 @@ def _pull_back(
 
 def _rule_inputs(builder: Builder, op: Operation) -> tuple[Sequence[Value], Attrs, Value]:
     if not isinstance(op, PointwiseOp | LinearOp | TangentOp):
-        raise IRError("has no derivative: run autodiff before lowering").at(op.location, op.name)
+        reason = op.why_no_derivative if isinstance(op, Op) else "run inline first"
+        raise IRError(f"has no derivative: {reason}").at(op.location, op.name)
     return *builder.unpack(op), builder.value(op.results[0])
 
 
@@ -193,10 +245,11 @@ def _apply(partial: Partial, derivative: Value) -> Value | None:
 
 
 def _transpose(
-    builder: Builder, op: Operation, cotangent: Value, wanted: Sequence[bool]
+    builder: Builder, op: Operation, known: Mapping[SSAValue, Value], wanted: Sequence[bool]
 ) -> Sequence[Value | None]:
     """The cotangent of each operand of `op`."""
     operands, attrs, result = _rule_inputs(builder, op)
+    cotangent = known[result.ref]
     if isinstance(op, PointwiseOp):
         pairs = zip(op.partials(*operands, **attrs, result=result), wanted, strict=True)
         return [_apply(partial, cotangent) if is_wanted else None for partial, is_wanted in pairs]
@@ -222,7 +275,7 @@ def _transpose(
 
 
 def _push_forward(
-    builder: Builder, ops: Sequence[Operation], seeds: Iterable[tuple[SSAValue, Value]]
+    builder: Builder, ops: Sequence[Operation], seeds: Seeds
 ) -> dict[SSAValue, Value]:
     tangents: dict[SSAValue, Value] = {}
     for value, seed in seeds:
@@ -230,8 +283,15 @@ def _push_forward(
     for op in ops:
         if any(operand in tangents for operand in op.operands) and _passes_gradient(op):
             with builder.stamping(op.location, builder.role):
-                if (tangent := _tangent(builder, op, tangents)) is not None:
-                    _accumulate(tangents, op.results[0], tangent)
+                if isinstance(op, RegionOp):
+                    with _blaming(op):
+                        given = [tangents.get(operand) for operand in op.operands]
+                        found = op.push_forward(builder, given, _Nested(builder))
+                else:
+                    found = [_tangent(builder, op, tangents)]
+                for result, tangent in zip(op.results, found, strict=True):
+                    if tangent is not None:
+                        _accumulate(tangents, result, tangent)
     return tangents
 
 

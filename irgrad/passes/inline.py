@@ -68,7 +68,7 @@ def count_inlined_ops(
     if name not in counts:
         parameters_of(function)
         total = 0
-        for op in function.body.block.ops:
+        for op in function.body.block.walk():
             total += 1
             if isinstance(op, CallOp):
                 callee = op.callee.string_value()
@@ -95,7 +95,10 @@ class _Inliner(Rewriter):
         if isinstance(op, CallOp):
             self._inline(op)
         elif isinstance(op, ParameterOp | SetParameterOp):
-            self._track(op, op.attrs["parameter_name"])
+            if self.is_nested and not op.results:
+                raise IRError("a function that is called in a region cannot write a parameter")
+            with self.outside():
+                self._track(op, op.attrs["parameter_name"])
         elif isinstance(op, DataOp) and op.parent is not self.source:
             raise IRError("a function that is called must take its inputs as arguments")
         else:
@@ -103,7 +106,7 @@ class _Inliner(Rewriter):
 
     def replace(self, old: SSAValue, new: SSAValue) -> None:
         """A callee's names are dropped, so that an option such as `wrt=y` means the caller's."""
-        if self.source in (old.owner, old.owner.parent):
+        if self.source.is_ancestor(old.owner):
             super().replace(old, new)
         else:
             self.values[old] = new

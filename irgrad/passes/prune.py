@@ -9,6 +9,7 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from irgrad.dialects.dead_code import erase
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, functions_of, return_of
 from irgrad.dialects.names import unique_names
@@ -89,8 +90,7 @@ def prune(
     for op in list(reversed(block.ops))[1:]:
         is_needed = any(result.uses or result in inputs for result in op.results)
         if not is_needed and not (updates and isinstance(op, SetParameterOp)):
-            op.detach()
-            op.drop_all_references()
+            erase(op)
     for argument in reversed(block.args):
         if not argument.uses and argument not in inputs:
             block.erase_arg(argument)

@@ -6,18 +6,23 @@ of the op that it replaces.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import LoopOp, RegionOp
+from irgrad.dialects.control.loops import close_loop
+from irgrad.dialects.control.regions import close, trace
+from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import functions_of
-from irgrad.dialects.kernel import LaunchOp
-from irgrad.dialects.op import ROLES, Attrs, Op, TensorOp
+from irgrad.dialects.op import ROLES, Attrs, Op, TensorOp, copy_op
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.value import Value
 
@@ -35,10 +40,13 @@ class FunctionPass(ModulePass):
 
 
 class Rewriter(Builder):
-    """Builds a new body for `function`. `values` maps each old value to its replacement."""
+    """Builds a new body for a function or a region. `values` maps old values to new ones."""
 
-    def __init__(self, function: FuncOp, arguments: Sequence[TensorSpec] | None = None) -> None:
-        self.function, self.source = function, function.body.block
+    def __init__(
+        self, function: FuncOp | Region, arguments: Sequence[TensorSpec] | None = None
+    ) -> None:
+        self.region = function if isinstance(function, Region) else function.body
+        self.source = self.region.block
         types = self.source.arg_types if arguments is None else map(type_of, arguments)
         super().__init__(Block(arg_types=types))
         self.values: dict[SSAValue, SSAValue] = {}
@@ -70,13 +78,49 @@ class Rewriter(Builder):
             self.replace(op.results[0], replacement.ref)
 
     def copy(self, op: Operation) -> None:
-        if not isinstance(op, TensorOp):
-            self.insert(op.clone(self.values))
+        if isinstance(op, RegionOp):
+            self.replace_results(op, self.copy_with_regions(op))
             return
-        operands = [self.values[operand] for operand in op.operands]
-        self.insert(made := op.make(operands, op.attrs, op.result_types, op.location))
+        self.insert(made := copy_op(op, {x: self.operand(x).ref for x in op.operands}))
         for old, new in zip(op.results, made.results, strict=True):
             self.replace(old, new)
+
+    def copy_with_regions(self, op: RegionOp) -> list[Value]:
+        """The regions are rewritten too, with the captured values themselves in view."""
+        operands = list(map(self.operand, op.operands[: op.own_operand_count]))
+        bodies = []
+        for block in op.blocks:
+            specs = [spec_of(argument.type) for argument in op.split_arguments(block)[0]]
+            bodies.append(trace(self, specs, partial(self.sweep_region, op, block)))
+        results = [spec_of(result.type) for result in op.results]
+        if isinstance(op, LoopOp):
+            trips = results[-1].shape[0] if len(results) > op.carried else OPEN
+            state, sliced = operands[: op.carried], operands[op.carried :]
+            return close_loop(self, bodies[0], state, sliced, op.reverse, trips)
+        return close(self, type(op), operands, bodies, results, **op.attrs)
+
+    def sweep_region(self, op: RegionOp, block: Block, *arguments: Value) -> list[Value]:
+        """Rewrites the ops of an old region, on new arguments of its own, and gives its results."""
+        own, captured = op.split_arguments(block)
+        for old, new in zip(own, arguments, strict=True):
+            self.replace(old, new.ref)
+        for inner, outer in zip(captured, op.captures, strict=True):
+            self.capture(inner, outer)
+        *ops, end = block.ops
+        with self.stamping(self.location, self.role):
+            self.sweep(ops)
+        return list(map(self.operand, end.operands))
+
+    def capture(self, inner: SSAValue, outer: SSAValue) -> None:
+        self.values[inner] = self.values[outer]
+
+    def operand(self, old: SSAValue) -> Value:
+        """What an op that is kept, or the end of a region, gets for an old value."""
+        return self.mapped(old)
+
+    def replace_results(self, op: Operation, results: Sequence[Value]) -> None:
+        for old, new in zip(op.results, results, strict=True):
+            self.replace(old, new.ref)
 
     def replace(self, old: SSAValue, new: SSAValue) -> None:
         self.values[old] = new
@@ -93,15 +137,7 @@ class Rewriter(Builder):
 
     def commit(self) -> None:
         remove_dead(reversed(self.block.ops))
-        self.function.body.detach_block(self.source)
-        self.function.body.add_block(self.block)
-        self.function.update_function_type()
-
-
-def remove_dead(last_first: Iterable[Operation]) -> None:
-    """Erases each of these ops that nothing needs."""
-    for op in list(last_first):
-        removable = op.removable if isinstance(op, TensorOp) else isinstance(op, LaunchOp)
-        if removable and op.parent and all(result.first_use is None for result in op.results):
-            op.detach()
-            op.drop_all_references()
+        self.region.detach_block(self.source)
+        self.region.add_block(self.block)
+        if isinstance(function := self.region.parent, FuncOp):
+            function.update_function_type()

@@ -1,13 +1,17 @@
 """The `simplify` pass."""
 
-from collections.abc import Hashable, Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
+from irgrad.dialects.control import IfOp, RegionOp
 from irgrad.dialects.core import BroadcastOp, FullOp, PadOp
+from irgrad.dialects.extents import OPEN
 from irgrad.dialects.families import PointwiseOp, ViewOp
 from irgrad.dialects.kernel import MapOp
 from irgrad.dialects.literals import literal_key
@@ -36,7 +40,24 @@ class Simplifier(Rewriter):
 
     def __init__(self, function: FuncOp, arguments: Sequence[TensorSpec] | None = None) -> None:
         super().__init__(function, arguments)
-        self._shared: dict[Hashable, Value] = {}
+        self._shared: MutableMapping[Hashable, Value] = {}
+
+    @contextmanager
+    def inside(self, block: Block, before: Operation | None = None) -> Iterator[None]:
+        outer = self._shared
+        self._shared = ChainMap({}, outer)
+        try:
+            with super().inside(block, before):
+                yield
+        finally:
+            self._shared = outer
+
+    def copy_with_regions(self, op: RegionOp) -> list[Value]:
+        if isinstance(op, IfOp) and (taken := self.operand(op.operands[0]).splat) is not None:
+            block = op.blocks[not taken]
+            if block.last_op and block.last_op.operand_types == op.result_types:
+                return self.sweep_region(op, block)
+        return super().copy_with_regions(op)
 
     def rewrite(self, op: TensorOp) -> Value | None:
         if not op.shareable:
@@ -68,7 +89,7 @@ class Simplifier(Rewriter):
     def _fold(
         self, op: type[TensorOp], operands: Sequence[Value], attrs: Attrs, spec: TensorSpec
     ) -> Value | None:
-        if operands and spec.is_static and 0 in spec.shape:
+        if operands and 0 in spec.shape and OPEN not in spec.shape:
             return self.full(spec.shape, 0, spec.dtype)
         if (folded := op.fold(*operands, **attrs)) is not None:
             return folded
@@ -77,7 +98,7 @@ class Simplifier(Rewriter):
             return self._sink_broadcasts(op, operands, attrs) if folded is None else folded
         if issubclass(op, ViewOp) and not issubclass(op, PadOp | MapOp):
             shape, number = attrs.get("shape", spec.shape), operands[0].splat
-            if number is not None and (spec.is_static or "shape" in attrs):
+            if number is not None and (OPEN not in spec.shape or "shape" in attrs):
                 return self.full(shape, number, spec.dtype)
         return None
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from control_cases import CONTROL_CASES
 from op_cases import CASES
 
 from irgrad import ir
@@ -33,7 +34,7 @@ def central_differences(module, func, inputs, directions):
 
 DIFFERENTIABLE = [
     case
-    for case in CASES
+    for case in CASES + CONTROL_CASES
     if case.smooth and any(map(is_float, case.inputs)) and is_float(case.expected(*case.inputs))
 ]
 

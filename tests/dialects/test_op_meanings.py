@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from control_cases import CONTROL_CASES
 from op_cases import CASES
 
 from irgrad import ir
 from irgrad.dialects.op import OPS
 
-every_case = pytest.mark.parametrize("case", CASES, ids=str)
+every_case = pytest.mark.parametrize("case", CASES + CONTROL_CASES, ids=str)
 both_shapes = pytest.mark.parametrize("open_sizes", [False, True], ids=["static", "open"])
 
 
@@ -20,7 +21,7 @@ def assert_gives_expected(module, case, floats="float64"):
 
 def test_every_op_has_a_case():
     registered = {name for name in OPS if name.startswith(("core.", "nn."))}
-    assert registered - {"core.data"} == {case.op for case in CASES}
+    assert registered - {"core.data", "core.yield"} == {case.op for case in CASES + CONTROL_CASES}
 
 
 @every_case

@@ -2,7 +2,7 @@
 
 from irgrad.dialects.core.arithmetic import AddOp, MaximumOp, MinimumOp, MultiplyOp
 from irgrad.dialects.core.contractions import ConvFilterGradOp, ConvInputGradOp, ConvOp, MatmulOp
-from irgrad.dialects.core.indexing import GatherOp, ScatterAddOp
+from irgrad.dialects.core.indexing import GatherOp, ScatterAddOp, ScatterMaxOp, ScatterSetOp
 from irgrad.dialects.core.logic import CastOp, CheckIndexOp, check_index
 from irgrad.dialects.core.reductions import ReduceOp
 from irgrad.dialects.core.shaping import (
@@ -12,6 +12,7 @@ from irgrad.dialects.core.shaping import (
     IdentityOp,
     PadOp,
     ReshapeOp,
+    SliceOp,
     StopGradientOp,
     TransposeOp,
 )
@@ -46,6 +47,9 @@ __all__ = [
     "ReduceOp",
     "ReshapeOp",
     "ScatterAddOp",
+    "ScatterMaxOp",
+    "ScatterSetOp",
+    "SliceOp",
     "StopGradientOp",
     "TransposeOp",
     "WindowsOp",

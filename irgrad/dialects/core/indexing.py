@@ -4,12 +4,26 @@ The table is `[*batch, row, *rest]`, the indices `[*batch, *picks]`, and what is
 `[*batch, *picks, *rest]`. The attribute `batch` counts the batch axes.
 """
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
+from irgrad.dialects import extents
 from irgrad.dialects.core.logic import CheckIndexOp
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.families import LinearOp
-from irgrad.dialects.specs import Axes, Shape, TensorSpec, common_shape, require_kind
+from irgrad.dialects.families import LinearOp, TangentOp
+from irgrad.dialects.op import Attrs
+from irgrad.dialects.specs import (
+    INT64,
+    Axes,
+    Shape,
+    TensorSpec,
+    common_shape,
+    may_reach,
+    require_kind,
+    require_same_dtype,
+)
 from irgrad.dialects.value import Sizes, Value
 
 
@@ -29,6 +43,8 @@ class GatherOp(LinearOp):
         shared = common_shape(table.shape[:batch], indices.shape[:batch])
         if not 0 <= batch < table.rank or shared is None:
             raise ShapeError(f"cannot index {table} by {indices} with {batch} batch axes")
+        if extents.data_symbols(table.shape[batch]):  # compiled code reads row 0 for a bad index
+            may_reach(table.shape[batch], extents.minimum(indices.count, 1))
         return table.with_shape([*shared, *indices.shape[batch:], *table.shape[batch + 1 :]])
 
     @staticmethod
@@ -68,3 +84,85 @@ class ScatterAddOp(LinearOp):
         cotangent: Value, rows: Value, indices: Value, *, batch: int, shape: Sizes
     ) -> tuple[Value, None]:
         return rows.emitter.emit(GatherOp, cotangent, indices, batch=batch), None
+
+
+class ScatterMaxOp(TangentOp):
+    """The largest of the rows that go to each row of a table, or else the least possible value.
+
+    Tied elements share the gradient equally.
+    """
+
+    name = "core.scatter_max"
+    infer = staticmethod(ScatterAddOp.infer)
+
+    @staticmethod
+    def evaluate(rows: np.ndarray, indices: np.ndarray, *, batch: int, shape: Axes) -> np.ndarray:
+        least = -np.inf if rows.dtype.kind == "f" else np.iinfo(rows.dtype).min
+        table = np.full(shape, least, rows.dtype)
+        np.maximum.at(table, _places(shape, indices, batch), rows)
+        return table
+
+    @staticmethod
+    def tangent(
+        tangent: Value, rows: Value, indices: Value, *, batch: int, shape: Sizes, result: Value
+    ) -> Value:
+        def total(terms: Value) -> Value:
+            return rows.emitter.emit(ScatterAddOp, terms, indices, batch=batch, shape=shape)
+
+        wins = rows.equal(rows.emitter.emit(GatherOp, result, indices, batch=batch))
+        return total(wins.where(tangent, 0)) / total(wins.astype(rows.dtype)).maximum(1)
+
+
+class ScatterSetOp(LinearOp):
+    """A table with some of its rows replaced. Of the rows that go to one index, the last stays."""
+
+    name = "core.scatter_set"
+
+    @staticmethod
+    def infer(
+        table: TensorSpec, rows: TensorSpec, indices: TensorSpec, *, batch: int = 0
+    ) -> TensorSpec:
+        require_same_dtype(table, rows)
+        if common_shape(GatherOp.infer(table, indices, batch=batch).shape, rows.shape) is None:
+            raise ShapeError(f"cannot put {rows} into {table} at {indices}")
+        return table
+
+    @staticmethod
+    def evaluate(
+        table: np.ndarray, rows: np.ndarray, indices: np.ndarray, *, batch: int
+    ) -> np.ndarray:
+        result = table.copy()
+        result[_places(table.shape, indices, batch)] = rows
+        return result
+
+    @staticmethod
+    def transpose(
+        cotangent: Value, table: Value, rows: Value, indices: Value, *, batch: int
+    ) -> tuple[Value, Value, None]:
+        emit = table.emitter.emit
+        taken = emit(GatherOp, cotangent, indices, batch=batch)
+        if any(size != 1 for size in indices.shape[batch:]):
+            order = (
+                indices.full_like(0, INT64)
+                .reshape((math.prod(indices.sizes),))
+                .positions(0)
+                .reshape(indices.sizes)
+            )
+            last = emit(ScatterMaxOp, order, indices, batch=batch, shape=table.sizes[: batch + 1])
+            stays = emit(GatherOp, last, indices, batch=batch).equal(order)
+            taken = (
+                stays.unsqueeze(tuple(range(indices.rank, rows.rank)))
+                .broadcast_like(taken)
+                .where(taken, 0)
+            )
+        return emit(ScatterSetOp, cotangent, rows.full_like(0), indices, batch=batch), taken, None
+
+    @classmethod
+    def push_forward(
+        cls, tangents: Sequence[Value | None], operands: Sequence[Value], attrs: Attrs
+    ) -> Value:
+        *values, indices = operands
+        filled = (
+            x.full_like(0) if t is None else t for x, t in zip(values, tangents, strict=False)
+        )
+        return indices.emitter.emit(cls, *filled, indices, **attrs)

@@ -8,7 +8,7 @@ from irgrad.dialects.core.shaping import accurate_sum
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp, TangentOp, drop_axes
 from irgrad.dialects.op import TensorOp
-from irgrad.dialects.specs import Axes, TensorSpec, require_axes, require_kind
+from irgrad.dialects.specs import Axes, TensorSpec, may_reach, require_axes, require_kind
 from irgrad.dialects.value import Value
 
 
@@ -56,7 +56,7 @@ class _ExtremeOp(ReduceOp, TangentOp):
     @staticmethod
     def infer(x: TensorSpec, *, axes: Axes) -> TensorSpec:
         require_axes(axes, x)
-        if any(x.shape[axis] == 0 for axis in axes):
+        if not all(may_reach(x.shape[axis], 1) for axis in axes):
             raise ShapeError(f"has no answer over the empty axes {list(axes)} of {x}")
         return x.with_shape(drop_axes(x.shape, axes))
 

@@ -11,6 +11,7 @@ from irgrad.dialects.kernel.loops import (
     YieldOp,
 )
 from irgrad.dialects.kernel.maps import ContractOp, FoldOp, MapOp, MappedReduceOp
+from irgrad.dialects.kernel.sizes import RequireOp, SizeOp
 
 __all__ = [
     "AccessOp",
@@ -22,7 +23,9 @@ __all__ = [
     "LoopOp",
     "MapOp",
     "MappedReduceOp",
+    "RequireOp",
     "ScalarOp",
+    "SizeOp",
     "StoreOp",
     "YieldOp",
 ]

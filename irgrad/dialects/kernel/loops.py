@@ -75,6 +75,7 @@ class LaunchOp(_NestOp):
 
     name = "kernel.launch"
     traits = traits_def(IsolatedFromAbove())
+    removable = True
 
     def check(
         self,

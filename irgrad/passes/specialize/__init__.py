@@ -7,7 +7,6 @@ from itertools import count
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from irgrad.dialects import extents
@@ -16,9 +15,8 @@ from irgrad.dialects.extents import OPEN, Size
 from irgrad.dialects.functions import find_function, functions_of, guards_of, set_guards
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import TensorSpec, recording_assumptions, spec_of
-from irgrad.dialects.state import DataOp, inputs_of
-from irgrad.dialects.value import Value
-from irgrad.passes.simplify import Simplifier
+from irgrad.dialects.state import inputs_of
+from irgrad.passes.specialize.rewriter import Specializer
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,9 @@ class Specialize(ModulePass):
     Data ops become arguments. Symbols that must agree become one. All else that the function
     assumes of them goes in its `guards`, none of which may be negative. A symbol never broadcasts:
     to feed a size of 1 that does, give it in `sizes`. The function may hold no call.
+
+    A size that depends on data or changes between trips becomes a data symbol (`d0`), and what
+    is assumed of it a `kernel.require` op. Hand-written gradients are dropped.
 
     func: The function to treat. By default, each.
     sizes: A value for each open size of the inputs, in order. By default, all become symbols.
@@ -44,7 +45,7 @@ class Specialize(ModulePass):
             functions_of(op).values() if self.func is None else [find_function(op, self.func)]
         )
         for function in functions:
-            for inner in op.walk() if len(op.ops) > 1 else function.body.block.ops:
+            for inner in op.walk():
                 if isinstance(inner, CallOp):
                     raise IRError("specialize cannot follow calls: run inline first").at(
                         inner.location
@@ -71,20 +72,23 @@ class Specialize(ModulePass):
 
 def specialize(function: FuncOp, inputs: Sequence[TensorSpec]) -> None:
     while True:
-        with recording_assumptions() as assumed:
-            rewriter = _Specializer(function, inputs)
+        with recording_assumptions() as recorded:
+            rewriter = Specializer(function, inputs, recorded)
             rewriter.sweep(rewriter.source.ops)
+        assumed = rewriter.settled
         if not (solved := _solve(assumed.zero)):
             break
         inputs = [x.with_shape(extents.substitute(s, solved) for s in x.shape) for x in inputs]
     rewriter.commit()
-    results = (op.spec for op in function.body.block.ops if isinstance(op, TensorOp) and op.results)
-    # Later passes take it that no axis of symbolic size is empty.
+    results = (
+        op.spec for op in function.body.block.walk() if isinstance(op, TensorOp) and op.results
+    )
+    # Later passes take it that an axis is not empty unless its size is 0 or depends on data.
     filled = {
         size - 1: None
         for spec in (*inputs, *results)
         for size in spec.shape
-        if not isinstance(size, int)
+        if not isinstance(size, int) and not extents.data_symbols(size)
     }
     guards = [*guards_of(function), *assumed.nonnegative, *filled]
     guards += [side for zero in assumed.zero for side in (zero, -zero)]
@@ -107,28 +111,3 @@ def _solve(zeros: Sequence[Size]) -> Mapping[str, Size]:
                 solved[name] = value
                 break
     return solved
-
-
-class _Specializer(Simplifier):
-    def __init__(self, function: FuncOp, inputs: Sequence[TensorSpec]) -> None:
-        super().__init__(function, inputs)
-        for old, new in zip(inputs_of(function), self.block.args, strict=True):
-            self.replace(old, new)
-
-    def visit(self, op: Operation) -> None:
-        if not isinstance(op, DataOp):
-            super().visit(op)
-
-    def rewrite(self, op: TensorOp) -> Value | None:
-        if not op.shareable:
-            return None
-        operands, attrs = op.unpack([self.mapped(x) for x in op.operands], _resolve_size)
-        return self.emit(type(op), *operands, **attrs)
-
-
-def _resolve_size(size: Value) -> Size:
-    if size.splat is None:
-        raise ShapeError(
-            "a compiled size must follow from the shapes of the inputs, not their data"
-        )
-    return size.splat
