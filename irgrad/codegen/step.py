@@ -3,8 +3,9 @@
 `irgrad_runtime.abi` says how it is called. It holds no address and no global.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import SSAValue
@@ -32,14 +33,21 @@ class Signature:
     launches: list[LaunchOp]
 
 
-def signature_of(function: FuncOp) -> Signature:
+def signature_of(function: FuncOp, on_gpu: bool = False) -> Signature:
     ops = list(function.body.block.ops)
     for op in ops:
         if not isinstance(
             op, LaunchOp | ParameterOp | SetParameterOp | DenseOp | CodeOp | ReturnOp
         ):
             raise IRError("is not a kernel: run the pipeline lower first").at(op.location, op.name)
-        if isinstance(op, LaunchOp) and (op.attrs["block"] is None or not op.attrs["places"]):
+        if not isinstance(op, LaunchOp):
+            continue
+        if on_gpu and not (
+            op.attrs["team"] and op.attrs["wave"] is not None and op.attrs["places"]
+        ):
+            message = "needs schedule for a GPU, group-waves and plan-memory to run first"
+            raise IRError(message).at(op.location, op.name)
+        if not on_gpu and (op.attrs["block"] is None or not op.attrs["places"]):
             raise IRError("needs schedule and plan-memory to run first").at(op.location, op.name)
     sizes = [size for argument in function.args for size in spec_of(argument.type).shape]
     return Signature(
@@ -50,13 +58,13 @@ def signature_of(function: FuncOp) -> Signature:
     )
 
 
-def attach_code(function: FuncOp, source: str) -> None:
+def attach_code(function: FuncOp, *sources: str) -> None:
     block = function.body.block
     for old in [op for op in block.ops if isinstance(op, CodeOp)]:
         block.erase_op(old)
-    block.insert_op_before(
-        CodeOp.make((), {"lines": tuple(source.splitlines())}), return_of(function)
-    )
+    for source in sources:
+        code = CodeOp.make((), {"lines": tuple(source.splitlines())})
+        block.insert_op_before(code, return_of(function))
 
 
 def word(function: Function, table: Ref, position: int, element: str) -> Ref:
@@ -70,6 +78,7 @@ def write_step(
     source: FuncOp,
     signature: Signature,
     kernel_of: Callable[[LaunchOp], tuple[Ref, Size]],
+    on_gpu: bool = False,
 ) -> None:
     """`kernel_of` gives what the runtime is to get as a launch's kernel, and its task count."""
     runtime, table = Ref("%runtime", "ptr"), Ref("%buffers", "ptr")
@@ -107,13 +116,18 @@ def write_step(
     def copy(target: Ref, value: SSAValue) -> None:
         spec = spec_of(value.type)
         size = as_ref(write_index(function, spec.count * spec.dtype.itemsize, sizes))
-        function.effect(function.call("memmove", "ptr", target, address(value), size))
+        if on_gpu:
+            _fill(function, arguments, [target, address(value)], len(shared))
+            function.effect(f"call void {launcher.text}({runtime}, ptr null, {arguments}, {size})")
+        else:
+            function.effect(function.call("memmove", "ptr", target, address(value), size))
 
     shared: list[Integer] = [arena, *sizes.values()]
     most = max((len(op.body.args) for op in signature.launches), default=0)
-    arguments = function.stack("i64", len(shared) + most)
+    arguments = function.stack("i64", len(shared) + max(most, 2 * on_gpu))
     _fill(function, arguments, shared, 0)
-    function.effect(f"store i64 0, {arena}")
+    if not on_gpu:
+        function.effect(f"store i64 0, {arena}")
     for number, launch in enumerate(signature.launches, 1):
         kernel, tasks = kernel_of(launch)
         _fill(
@@ -124,21 +138,29 @@ def write_step(
         )
         count = as_ref(write_index(function, tasks, sizes))
         function.effect(f"call void {launcher.text}({runtime}, {kernel}, {arguments}, {count})")
-        if launch.checks:
+        if launch.checks and not on_gpu:
             with function.when(
                 function.binary("icmp ne", function.pinned(f"load i64, {arena}", "i64"), 0)
             ):
                 function.leave(as_ref(number))
-    for op in source.body.block.ops:
+    for op, at in copies_of(source):
         is_write = isinstance(op, SetParameterOp)
-        for at, value in enumerate(op.operands if is_write or isinstance(op, ReturnOp) else ()):
+        position = positions[op.attrs["parameter_name"]] if is_write else first_result + at
+        copy(word(function, table, position, "ptr"), op.operands[at])
+
+
+def copies_of(source: FuncOp) -> Iterator[tuple[Any, int]]:
+    """Each parameter write and result that waits in the arena: its op, and which operand it is."""
+    for op in source.body.block.ops:
+        for at, value in enumerate(
+            op.operands if isinstance(op, SetParameterOp | ReturnOp) else ()
+        ):
             if not isinstance(value.owner, LaunchOp):
                 raise IRError("needs the result of a kernel: run fuse first").at(
                     op.location, op.name
                 )
-            if not isinstance(value.owner.attrs["places"][value.index], str):
-                position = positions[op.attrs["parameter_name"]] if is_write else first_result + at
-                copy(word(function, table, position, "ptr"), value)
+            if not isinstance(value.owner.attrs["places"][value.owner.results.index(value)], str):
+                yield op, at
 
 
 def _fill(function: Function, table: Ref, values: Sequence[Integer], start: int) -> None:

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.parser import Parser
 
-from irgrad.codegen.step import signature_of
+from irgrad.codegen.ptx.emit_ptx import waves_of
+from irgrad.codegen.step import Signature, signature_of
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import Size, product
 from irgrad.dialects.extents_syntax import parse_extent
@@ -19,7 +20,7 @@ from irgrad.dialects.kernel import CodeOp, LaunchOp
 from irgrad.dialects.literals import from_attribute
 from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.engine import cache
-from irgrad.passes.targets import Target
+from irgrad.passes.targets import Gpu, Target, find_target
 from irgrad_runtime import jit
 
 StoredSize = int | str
@@ -35,6 +36,12 @@ class KernelInfo:
 
 
 @dataclass(frozen=True)
+class WaveInfo:
+    ptx: str
+    members: list[int | str]
+
+
+@dataclass(frozen=True)
 class Manifest:
     """Plain data, with extents as text."""
 
@@ -46,6 +53,8 @@ class Manifest:
     constants: list[StoredSpec]
     results: list[StoredSpec]
     kernels: list[KernelInfo]
+    waves: list[WaveInfo]
+    """The kernels of a GPU. The object code is then only the step that launches them."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +64,14 @@ class Artifact:
     code: bytes
 
     @classmethod
-    def build(cls, module: ModuleOp, target: Target) -> Self:
+    def build(cls, module: ModuleOp, target: Target | Gpu) -> Self:
         """From a module that the pipeline `compile` has run on."""
-        function = find_function(module)
-        constants = [op.attrs["value"] for op in signature_of(function).constants]
-        return cls(_describe(function), constants, _compile(source_of(module), target))
+        function, (source, *ptx) = find_function(module), sources_of(module)
+        signature = signature_of(function, isinstance(target, Gpu))
+        constants = [op.attrs["value"] for op in signature.constants]
+        waves = list(map(WaveInfo, ptx, waves_of(function))) if ptx else []
+        code = _compile(source, find_target("host") if isinstance(target, Gpu) else target)
+        return cls(_describe(function, signature, waves), constants, code)
 
     def to_bytes(self) -> bytes:
         header = json.dumps(asdict(self.manifest)).encode()
@@ -69,9 +81,9 @@ class Artifact:
     def from_bytes(cls, data: bytes) -> Self:
         at = data.index(b"\n") + 1
         fields = json.loads(data[:at])
-        manifest = Manifest(
-            **fields | {"kernels": [KernelInfo(**each) for each in fields["kernels"]]}
-        )
+        fields["kernels"] = [KernelInfo(**each) for each in fields["kernels"]]
+        fields["waves"] = [WaveInfo(**each) for each in fields["waves"]]
+        manifest = Manifest(**fields)
         constants = []
         for shape, dtype in fields["constants"]:
             constants.append(np.ndarray(shape, dtype, data, at))
@@ -79,9 +91,10 @@ class Artifact:
         return cls(manifest, constants, data[at:])
 
 
-def source_of(module: ModuleOp) -> str:
-    (code,) = (op for op in find_function(module).body.block.ops if isinstance(op, CodeOp))
-    return "\n".join(code.attrs["lines"]) + "\n"
+def sources_of(module: ModuleOp) -> list[str]:
+    """The LLVM module that holds the step, and then for a GPU the PTX of each wave."""
+    ops = find_function(module).body.block.ops
+    return ["\n".join(op.attrs["lines"]) + "\n" for op in ops if isinstance(op, CodeOp)]
 
 
 def _compile(source: str, target: Target) -> bytes:
@@ -111,8 +124,7 @@ def load_spec(stored: StoredSpec) -> TensorSpec:
     return TensorSpec(tuple(map(load_size, stored[0])), np.dtype(stored[1]))
 
 
-def _describe(function: FuncOp) -> Manifest:
-    signature = signature_of(function)
+def _describe(function: FuncOp, signature: Signature, waves: list[WaveInfo]) -> Manifest:
     return Manifest(
         symbols=signature.symbols,
         guards=list(map(_store_size, guards_of(function))),
@@ -129,6 +141,7 @@ def _describe(function: FuncOp) -> Manifest:
             )
             for op in signature.launches
         ],
+        waves=waves,
     )
 
 

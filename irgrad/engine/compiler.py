@@ -15,7 +15,7 @@ from xdsl.dialects.func import FuncOp
 
 from irgrad.dialects import extents
 from irgrad.dialects.core.logic import bad_index_message
-from irgrad.dialects.errors import BadIndexError, IRError, ShapeError, describe_location
+from irgrad.dialects.errors import BadIndexError, ShapeError, describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
     bind_sizes,
@@ -33,11 +33,10 @@ from irgrad.dialects.text import to_text
 from irgrad.engine import cache
 from irgrad.engine.artifact import Artifact, load_size, load_spec
 from irgrad.engine.interpreter import require_inputs
+from irgrad.engine.machines import open_machine
 from irgrad.engine.pipelines import Compile, run_passes
 from irgrad.passes.inline import inlined_copy
-from irgrad.passes.targets import find_target, runs_here
-from irgrad_runtime.memory import aligned_copy
-from irgrad_runtime.step import CheckFailed, Extents, Step
+from irgrad_runtime.step import CheckFailed, Extents
 
 MAX_REMEMBERED_SHAPES = 4096
 
@@ -56,9 +55,9 @@ def isolate(module: ModuleOp, func: str | None) -> ModuleOp:
 
 
 class _Specialization:
-    def __init__(self, artifact: Artifact, parameters: Mapping[str, TensorSpec]) -> None:
+    def __init__(self, artifact: Artifact, step: Any, parameters: Mapping[str, TensorSpec]) -> None:
         self.manifest = manifest = artifact.manifest
-        self.step = Step(artifact.code, artifact.constants)
+        self.step = step
         self.inputs, self.results = (
             list(map(load_spec, specs)) for specs in (manifest.inputs, manifest.results)
         )
@@ -93,13 +92,13 @@ class CompiledFunction:
     """One function of a module as native code. It works on its own copy of the module.
 
     The first shapes that it meets are compiled as constants. Once an open size varies, all become
-    run-time values, so that further sizes compile nothing.
+    run-time values, so that further sizes compile nothing. `device` is the number of the GPU.
     """
 
-    def __init__(self, module: ModuleOp, func: str | None = None, target: str = "host") -> None:
-        self._target_name, self._target = target, find_target(target)
-        if not runs_here(self._target):
-            raise IRError(f"this machine cannot run code for the target '{target}'")
+    def __init__(
+        self, module: ModuleOp, func: str | None = None, target: str = "host", device: int = 0
+    ) -> None:
+        self._machine = open_machine(target, device)
         self._module = isolate(module, func)
         self._function = function = find_function(self._module)
         self.inputs: list[TensorSpec] = [spec_of(x.type) for x in inputs_of(function)]
@@ -117,11 +116,12 @@ class CompiledFunction:
         """How many specializations have been compiled or loaded."""
         return len(self._specializations)
 
-    def run(self, inputs: Sequence[np.ndarray], state: tuple[np.ndarray, ...]) -> list[np.ndarray]:
+    def run(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
         """The fast path. It checks `inputs` fully, and takes any memory layout for them.
 
         `state` is trusted: one writable, C-contiguous array of the right spec for each of
         `parameters`, none overlapping another or an input. They are updated in place on success.
+        For a GPU they are `DeviceArray`s on it.
         """
         key = tuple([(array.shape, array.dtype) for array in inputs])
         code, sizes = self._calls.get(key) or self._prepare(key, inputs)
@@ -139,7 +139,8 @@ class CompiledFunction:
         parameters = {} if parameters is None else parameters
         state = self._stage(parameters)
         results = self.run(inputs, tuple(state.values()))
-        parameters.update({name: array for name, array in state.items() if name in self.writes})
+        fetch = self._machine.fetch
+        parameters.update({name: fetch(x) for name, x in state.items() if name in self.writes})
         return results
 
     def profile(
@@ -158,18 +159,16 @@ class CompiledFunction:
             for at, (kernel, *seconds) in enumerate(zip(code.manifest.kernels, *runs, strict=True))
         ]
 
-    def _stage(self, parameters: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def _stage(self, parameters: Mapping[str, np.ndarray]) -> dict[str, Any]:
         """State for `run`, which leaves the caller's arrays as they are."""
         state = {}
         for name, spec in self.parameters.items():
             if name not in self.reads:
-                state[name] = np.empty(cast(Axes, spec.shape), spec.dtype)
+                state[name] = self._machine.empty(cast(Axes, spec.shape), spec.dtype)
                 continue
             require_parameter(name, parameters)
             require_match(f"parameter '{name}'", TensorSpec.of(array := parameters[name]), spec)
-            state[name] = (
-                aligned_copy(array) if name in self.writes else np.ascontiguousarray(array)
-            )
+            state[name] = self._machine.place(array, name in self.writes)
         return state
 
     def _prepare(self, key: tuple, inputs: Sequence[np.ndarray]) -> tuple[_Specialization, Extents]:
@@ -195,13 +194,12 @@ class CompiledFunction:
         # Where symbols will not do, constants either work or name the op that refuses them.
         for symbolic in (True, False) if self._specializations else (False,):
             try:
-                code = _Specialization(
-                    self._build(Compile(None, sizes, symbolic, self._target_name)), self.parameters
-                )
+                artifact = self._build(Compile(None, sizes, symbolic, self._machine.target_name))
             except ShapeError:
                 if symbolic:
                     continue
                 raise
+            code = _Specialization(artifact, self._machine.load(artifact), self.parameters)
             if bound := code.bind(shapes):
                 self._specializations.append(code)
                 return code, bound
@@ -210,14 +208,15 @@ class CompiledFunction:
         )
 
     def _build(self, pipeline: Compile) -> Artifact:
-        key = cache.make_key(_fingerprint(self._function), str(pipeline), repr(self._target))
+        target = self._machine.target
+        key = cache.make_key(_fingerprint(self._function), str(pipeline), repr(target))
         if folder := os.environ.get("IRGRAD_DUMP"):
             _dump(self._module, str(pipeline), Path(folder), key)
         if (stored := cache.read(key)) is not None:
             return Artifact.from_bytes(stored)
         module = isolate(self._module, None)
         run_passes(module, pipeline.passes())
-        artifact = Artifact.build(module, self._target)
+        artifact = Artifact.build(module, target)
         cache.write(key, artifact.to_bytes())
         return artifact
 

@@ -9,10 +9,12 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpecConvertible
 
 from irgrad.codegen.cpu.emit_llvm import EmitLLVM
+from irgrad.codegen.ptx.emit_ptx import EmitPTX
 from irgrad.dialects import make_context
 from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.decompose import Decompose
 from irgrad.passes.fuse import Fuse
+from irgrad.passes.group_waves import GroupWaves
 from irgrad.passes.inline import Inline
 from irgrad.passes.layout import Layout
 from irgrad.passes.plan_memory import PlanMemory
@@ -21,6 +23,7 @@ from irgrad.passes.schedule import Schedule
 from irgrad.passes.simplify import Simplify
 from irgrad.passes.specialize import Specialize
 from irgrad.passes.split_reductions import SplitReductions
+from irgrad.passes.targets import GPUS
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
@@ -35,8 +38,10 @@ PASSES: dict[str, type[ModulePass]] = {
         SplitReductions,
         Fuse,
         Schedule,
+        GroupWaves,
         PlanMemory,
         EmitLLVM,
+        EmitPTX,
     )
 }
 
@@ -63,9 +68,10 @@ class Lower(ArgSpecConvertible):
             Decompose(),
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
             Layout(),
-            SplitReductions(),  # after layout, which settles the order of the summed axes
-            Fuse(),
+            SplitReductions(self.target),  # after layout, which orders the summed axes
+            Fuse(self.target),
             Schedule(self.target),
+            *([GroupWaves()] if self.target in GPUS else []),
             PlanMemory(),  # last, since all before it may treat values as immutable
         ]
 
@@ -77,7 +83,8 @@ class Compile(Lower):
     name = "compile"
 
     def passes(self) -> list[ModulePass]:
-        return [*super().passes(), EmitLLVM(self.target)]
+        emit = EmitPTX if self.target in GPUS else EmitLLVM
+        return [*super().passes(), emit(self.target)]
 
 
 PIPELINES: dict[str, type[Lower]] = {each.name: each for each in (Lower, Compile)}

@@ -1,8 +1,9 @@
 """The `plan-memory` pass."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, zip_longest
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
@@ -35,9 +36,14 @@ class PlanMemory(FunctionPass):
         require_specialized(function, self.name)
         ops = list(function.body.block.ops)
         launches = [op for op in ops if isinstance(op, LaunchOp)]
-        times: dict[Operation, int] = {op: at for at, op in enumerate(launches)}
-        deaths = {x: times.get(op, len(launches)) for op in ops if op in times for x in op.operands}
-        deaths |= {x: len(launches) for op in ops if op not in times for x in op.operands}
+        # The kernels of a wave run at the same time.
+        times: dict[Operation, int] = {
+            op: at if op.attrs["wave"] is None else op.attrs["wave"]
+            for at, op in enumerate(launches)
+        }
+        readers = Counter((x, times[op]) for op in launches for x in set(op.operands))
+        deaths = {x: times[op] for op in launches for x in op.operands}
+        deaths |= {x: len(ops) for op in ops if op not in times for x in op.operands}
         commit = max((times[op] for op in launches if op.checks), default=-1)
         parameters = {
             op.attrs["parameter_name"]: op.results[0] for op in ops if isinstance(op, ParameterOp)
@@ -46,7 +52,10 @@ class PlanMemory(FunctionPass):
         arena = _Arena()
         slots: dict[SSAValue, int] = {}
         places: dict[SSAValue, int | str] = {}
-        for time, launch in enumerate(launches):
+        spent: dict[SSAValue, None] = {}
+        for launch, following in zip_longest(launches, launches[1:]):
+            time = times[launch]
+            own_operands = [x for x in launch.operands if readers[x, time] == 1]
             dying = [x for x in dict.fromkeys(launch.operands) if x in slots and deaths[x] == time]
             for result in launch.results:
                 user = result.get_user_of_unique_use()
@@ -56,10 +65,12 @@ class PlanMemory(FunctionPass):
                 if isinstance(user, SetParameterOp) and time > commit:
                     old = parameters.get(user.attrs["parameter_name"])
                     death = -1 if old is None else deaths.get(old, -1)
-                    if death < time or (death == time and _may_overwrite(launch, old, result)):
+                    is_last = death == time and old in own_operands
+                    if death < time or (is_last and _may_overwrite(launch, old, result)):
                         places[result] = "parameter"
                         continue
                 donors = [] if _has_short_runs(launch) else dying
+                donors = [x for x in donors if x in own_operands]
                 donor = next((x for x in donors if _may_overwrite(launch, x, result)), None)
                 if donor is not None:
                     dying.remove(donor)
@@ -68,7 +79,10 @@ class PlanMemory(FunctionPass):
             unused = [
                 result for result in launch.results if result in slots and result not in deaths
             ]
-            arena.free += [slots[value] for value in (*dying, *unused)]
+            spent |= dict.fromkeys((*dying, *unused))
+            if times.get(following) != time:
+                arena.free += [slots[value] for value in spent]
+                spent.clear()
 
         *offsets, total = accumulate(map(_stagger, arena.sizes), initial=0)
         for launch in launches:

@@ -1,6 +1,8 @@
 """The `split-reductions` pass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.func import FuncOp
 
@@ -13,6 +15,8 @@ from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 from irgrad.passes.estimates import even_part, typical
 from irgrad.passes.rewriting import FunctionPass, Rewriter
+from irgrad.passes.schedule.parts import terms_per_gpu_part
+from irgrad.passes.targets import Gpu, find_machine
 
 TASK_ELEMENTS = 16384
 """About how many elements make it worth a task's overhead."""
@@ -27,22 +31,31 @@ class SplitReductions(FunctionPass):
     The parts run on several threads, and keep a float32 sum accurate. They depend on shapes alone,
     so the result is the same bits whatever the number of threads. Short rows stay whole, so that
     `fuse` can keep them in cache.
+
+    target: The machine to split for.
     """
 
     name = "split-reductions"
+    target: str = "host"
 
     def apply_to(self, function: FuncOp) -> None:
-        _Splitter(function).run()
+        gpu = find_machine(self.target)
+        choose = partial(terms_per_gpu_part, gpu=gpu) if isinstance(gpu, Gpu) else _terms_per_part
+        _Splitter(function, choose).run()
 
 
 class _Splitter(Rewriter):
+    def __init__(self, function: FuncOp, choose: Callable[[FoldOp], int | None]) -> None:
+        super().__init__(function)
+        self.choose = choose
+
     def rewrite(self, op: TensorOp) -> Value | None:
-        if not isinstance(op, FoldOp) or (terms := _terms_per_part(op)) is None:
+        if not isinstance(op, FoldOp) or (terms := self.choose(op)) is None:
             return None
         total = self._split(op, terms)
         again = total.ref.owner
         # One more level covers any static size. A symbolic count of parts would never shrink.
-        if isinstance(product(again.attrs["over"]), int) and (terms := _terms_per_part(again)):
+        if isinstance(product(again.attrs["over"]), int) and (terms := self.choose(again)):
             self.values.update((operand, operand) for operand in again.operands)
             return self._split(again, terms)
         return total
@@ -69,11 +82,11 @@ class _Splitter(Rewriter):
         )
         maps = {name: apply_map(op.attrs[name], names) for name in op.map_names}
         attrs = op.attrs | maps | {"over": inner_over, "shape": parts + shape}
-        partial = self.emit(type(op), *map(self.mapped, op.operands), **attrs)
+        pieces = self.emit(type(op), *map(self.mapped, op.operands), **attrs)
         combine = "sum" if op.combine == "dot" else op.combine
         index = (*axes("k", parts), *axes("i", shape))
         return self.emit(
-            MappedReduceOp, partial, combine=combine, over=parts, index=index, shape=shape
+            MappedReduceOp, pieces, combine=combine, over=parts, index=index, shape=shape
         )
 
 

@@ -24,6 +24,37 @@ class Target:
     second_cache: int = 512 * 1024
 
 
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: tuple[int, int]
+    multiprocessors: int
+    """That of a large card. Schedules never ask the device, so like cards give the same bits."""
+
+    @property
+    def architecture(self) -> str:
+        return "sm_{}{}".format(*self.capability)
+
+    @property
+    def threads(self) -> int:
+        """About how many keep it busy."""
+        return 512 * self.multiprocessors
+
+    @property
+    def overlaps_launches(self) -> bool:
+        """Whether a kernel can start before the one that it follows has ended."""
+        return self.capability >= (9, 0)
+
+
+GPUS = {gpu.name: gpu for gpu in (Gpu("cuda", (9, 0), 132), Gpu("cuda-sm75", (7, 5), 80))}
+
+
+def find_gpu(name: str) -> Gpu:
+    if name not in GPUS:
+        raise IRError(f"there is no GPU target '{name}'; choose from {list(GPUS)}")
+    return GPUS[name]
+
+
 def _triple(architecture: str) -> str:
     own = llvm.get_process_triple()
     is_own = (
@@ -66,6 +97,12 @@ def find_target(name: str) -> Target:
             features = llvm.get_host_cpu_features().flatten()
             return replace(target, cpu=llvm.get_host_cpu_name(), features=features)
         raise IRError(f"there is no code generator for this machine, a {platform.machine()}")
+    if name in GPUS:
+        raise IRError(f"the target '{name}' is a GPU, but a processor is needed here")
     if name not in _TARGETS:
-        raise IRError(f"there is no target '{name}'; choose from {['host', *_TARGETS]}")
+        raise IRError(f"there is no target '{name}'; choose from {['host', *_TARGETS, *GPUS]}")
     return _TARGETS[name]
+
+
+def find_machine(name: str) -> Target | Gpu:
+    return GPUS.get(name) or find_target(name)

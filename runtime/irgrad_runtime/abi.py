@@ -12,8 +12,26 @@ is a function, through which the step starts each kernel and waits for it:
 The step returns 0, or the number of the launch that failed, counted from 1. It has then written no
 parameter, and the arena starts with three int64 words: the number of the failed check within that
 kernel, counted from 1, the bad index, and its limit.
+
+On a GPU the buffers are the device's, and the step only describes its launches. `kernel` is then
+the number of buffers in `arguments`, and `tasks` counts blocks of threads. A `kernel` of 0 asks for
+a copy of `tasks` bytes. Launches that need nothing of each other are the members of one kernel:
+
+    void wave(ptr clock, ptr record, i64 size, ..., i64 blocks, ptr buffer, ..., i64 blocks, ...)
+
+It stores the time in `clock`, unless that is null. `record` is the three words of a failed check,
+which is counted over all kernels. After a failure the step runs on, but writes no parameter.
+
+Three kinds of member copy, and take `(target, source, units)`. `UPLOAD` just copies. `COMMIT` does
+so unless a check has failed. `DOWNLOAD` also takes `(flags, units of each thread)`, and each of its
+blocks sets its byte of `flags` to 1 once the host can read what it wrote.
 """
 
 ENTRY = "step"
 ARENA, SIZES, FIRST_TENSOR = range(3)
 ARENA_HEADER = 64
+
+WAVE_ENTRY = "wave"
+BLOCK_THREADS = 256
+UPLOAD, COMMIT, DOWNLOAD = "upload", "commit", "download"
+COPY_UNIT = 16

@@ -39,7 +39,9 @@ class ToolParser(argparse.ArgumentParser):
         """The arguments of a tool that compiles one function."""
         self.add_pipeline_argument("passes to run first; irgrad-opt --help lists them")
         self.add_argument("--func", metavar="NAME", help="default: the only one, or else main")
-        self.add_argument("--target", help="host (the default), avx512, avx2, sse2 or neon")
+        self.add_argument(
+            "--target", help="host (the default), avx512, avx2, sse2, neon, cuda or cuda-sm75"
+        )
 
     def error(self, message: str) -> NoReturn:
         raise IRError(f"{message} (see {self.prog} --help)")

@@ -29,6 +29,6 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 def _translate(options: argparse.Namespace) -> int:
     module = load_module(options).op
-    code = translate(module, options.to, options.func, options.sizes, options.target or "host")
+    code = translate(module, options.to, options.func, options.sizes, options.target)
     write_output(options.output, code.rstrip("\n") + "\n")
     return 0

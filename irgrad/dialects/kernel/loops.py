@@ -69,6 +69,14 @@ class LaunchOp(_NestOp):
     - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
     - `pack`: whether a task first copies a contraction's second operand to contiguous scratch.
 
+    For a GPU it writes `depth`, `lanes` (the consecutive elements that a thread takes) and these:
+
+    - `team`: how many threads share the loops of one index, or the sum of one tile;
+    - `panel`: for a contraction, the rows and columns of a block of threads, and of one thread;
+    - `along`: the axes on which neighbouring threads lie; for a contraction, one for each factor.
+
+    `group-waves` writes `wave`: kernels with the same number may run at the same time.
+
     `plan-memory` writes `places`: for each result its offset in the arena, or `"result"` or
     `"parameter"` when it is written straight to where the function puts it.
     """
@@ -87,12 +95,20 @@ class LaunchOp(_NestOp):
         tile: tuple[int, ...] = (),
         depth: int = 0,
         pack: bool = False,
+        team: int = 0,
+        panel: tuple[int, ...] = (),
+        along: tuple[str, ...] = (),
+        wave: int | None = None,
         places: tuple[Size | Literal["result", "parameter"], ...] = (),
     ) -> None:
         if self.yielded or self.body.arg_types != (*self.operand_types, *self.result_types):
             raise IRError("needs a block that takes its operands and results, and yields nothing")
         if (block is not None and len(block) != len(space)) or len(tile) not in (0, len(space)):
             raise IRError("needs a block size and a tile size for each axis of its space")
+        if len(panel) not in (0, 4) or any(
+            n.bit_count() != 1 or n < 0 for n in (*panel, team or 1)
+        ):
+            raise IRError("needs powers of two as its team and as the four sizes of its panel")
         if len(places) not in (0, len(self.results)):
             raise IRError("needs a place for each result")
         if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):

@@ -16,6 +16,7 @@ from irgrad.passes.fuse.groups import Group, Grouping, Kind
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass, Rewriter, remove_dead
+from irgrad.passes.targets import Gpu, find_machine
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,12 @@ class Fuse(FunctionPass):
     optimizer's update rides on a contraction, and a softmax passes over each row while it is in
     cache. Each result and parameter write gets a kernel result of its own. Ops that `layout` has
     not prepared stay as they are. The function must be specialized.
+
+    target: The machine to fuse for. A GPU's contractions read through padding and transposes.
     """
 
     name = "fuse"
+    target: str = "host"
 
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
@@ -38,7 +42,7 @@ class Fuse(FunctionPass):
         exits = [op for op in block.ops if isinstance(op, SetParameterOp | ReturnOp)]
         outputs = {_own_output(op, at): op for op in exits for at in range(len(op.operands))}
         ops = [op for op in block.ops if op not in exits]
-        roots = choose_roots(ops, outputs)
+        roots = choose_roots(ops, outputs, isinstance(find_machine(self.target), Gpu))
         grouping = Grouping(roots)
         sources = [op for op in ops if not op.operands and not is_fusible(op)]
         for op in ops:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import core
-from irgrad.dialects.extents import product
+from irgrad.dialects.extents import axes_in, flatten, product, stride
 from irgrad.dialects.families import PointwiseOp, ViewOp
-from irgrad.dialects.kernel import ContractOp, FoldOp
+from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp
 from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.reads import has_checked_indices, is_elementwise, spec
 
@@ -33,7 +33,19 @@ def is_tiled(op: Operation) -> bool:
     return isinstance(op, ContractOp) and op.column_axis is not None
 
 
-def choose_roots(ops: Iterable[Operation], outputs: Collection[Operation]) -> set[Operation]:
+def _is_streamable_view(op: Operation, position: int) -> bool:
+    """Whether a factor is a view whose source is contiguous along its last term or last index."""
+    if not isinstance(op, ContractOp) or not isinstance(view := op.operands[position].owner, MapOp):
+        return False
+    index, source = op.attrs[op.map_names[position]], spec(view.operands[0])
+    at = flatten(MapOp.locate(index, source, **view.attrs), source.shape)
+    names = sorted(axes_in(*index), key=lambda name: int(name[1:]))
+    return any(stride(at, name) == 1 for name in {name[0]: name for name in names}.values())
+
+
+def choose_roots(
+    ops: Iterable[Operation], outputs: Collection[Operation], on_gpu: bool
+) -> set[Operation]:
     ops = list(ops)
     users = _count_users(ops)
     roots: set[Operation] = set()
@@ -54,7 +66,9 @@ def choose_roots(ops: Iterable[Operation], outputs: Collection[Operation]) -> se
 
     for op in ops:
         for position, operand in enumerate(op.operands):
-            if is_tiled(op) or (
+            if on_gpu and is_tiled(op) and _is_streamable_view(op, position):
+                make_root(operand, ViewOp)
+            elif is_tiled(op) or (
                 has_checked_indices(op) and isinstance(op, core.GatherOp) and position == 0
             ):
                 make_root(operand)

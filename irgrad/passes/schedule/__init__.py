@@ -6,9 +6,11 @@ from xdsl.dialects.func import FuncOp
 
 from irgrad.dialects.kernel import LaunchOp
 from irgrad.passes.rewriting import FunctionPass
+from irgrad.passes.schedule.panels import choose_panels, has_panels
+from irgrad.passes.schedule.teams import choose_teams
 from irgrad.passes.schedule.tiles import choose_tiles, has_register_tile
 from irgrad.passes.schedule.vectors import choose_vectors
-from irgrad.passes.targets import find_target
+from irgrad.passes.targets import GPUS, Gpu, find_target
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Schedule(FunctionPass):
     """Writes on each kernel how a machine is to run it: its vector axes, register tile and tasks.
 
     Every choice comes from a cost model of the target and the kernel's own shape. None depends on
-    the number of threads.
+    the number of threads. For a GPU it writes how blocks and their threads share the kernel.
 
     target: The machine to schedule for.
     """
@@ -25,9 +27,19 @@ class Schedule(FunctionPass):
     target: str = "host"
 
     def apply_to(self, function: FuncOp) -> None:
+        if self.target in GPUS:
+            _schedule_for_gpu(function, GPUS[self.target])
+            return
         target = find_target(self.target)
         for op in function.body.block.ops:
             if isinstance(op, LaunchOp):
                 choose = choose_tiles if has_register_tile(op) else choose_vectors
                 kept = {name: op.attrs[name] for name in ("space", "places")}
                 op.attrs = op.defaults | kept | choose(op, target)
+
+
+def _schedule_for_gpu(function: FuncOp, gpu: Gpu) -> None:
+    for op in function.body.block.ops:
+        if isinstance(op, LaunchOp):
+            choose = choose_panels if has_panels(op) else choose_teams
+            op.attrs = op.defaults | {"space": op.attrs["space"]} | choose(op, gpu)

@@ -1,0 +1,98 @@
+"""The `emit-ptx` pass."""
+
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+from xdsl.dialects.func import FuncOp, ReturnOp
+
+from irgrad.codegen.llvm import Function, Ref
+from irgrad.codegen.ptx import assembly
+from irgrad.codegen.ptx.waves import Member, kernel_member, transfer_member, write_wave
+from irgrad.codegen.step import attach_code, copies_of, signature_of, write_step
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import Size
+from irgrad.dialects.kernel import LaunchOp
+from irgrad.passes.group_waves import MAX_BUFFERS, count_blocks
+from irgrad.passes.rewriting import FunctionPass
+from irgrad.passes.targets import find_gpu
+from irgrad_runtime import abi
+
+MAX_ARGUMENTS = 4000
+"""A kernel's arguments, of 8 bytes each, must fit in 32,764 bytes."""
+
+
+@dataclass(frozen=True)
+class EmitPTX(FunctionPass):
+    """Adds `kernel.code` ops to each function: `@step` as an LLVM module, and each wave as PTX.
+
+    The step runs on the host, where the runtime records its launches as a CUDA graph. The function
+    must have been lowered for a GPU.
+
+    target: The GPU to generate code for.
+    """
+
+    name = "emit-ptx"
+    target: str = "cuda"
+
+    def apply_to(self, function: FuncOp) -> None:
+        gpu, signature = find_gpu(self.target), signature_of(function, on_gpu=True)
+        launches, members = signature.launches, list[Member]()
+        is_guarded, checks = any(launch.checks for launch in launches), 0
+        for launch in launches:
+            if len(launch.body.args) > MAX_ARGUMENTS:
+                message = f"touches more than the {MAX_ARGUMENTS} tensors that a GPU kernel can"
+                raise IRError(message).at(launch.location, launch.name)
+            members.append(kernel_member(launch, signature.symbols, checks, is_guarded))
+            checks += len(launch.checks)
+        sources = [
+            write_wave(
+                [
+                    members[each] if isinstance(each, int) else transfer_member(each)
+                    for each in wave
+                ],
+                len(signature.symbols),
+            )
+            for wave in waves_of(function)
+        ]
+        ptx = {source: assembly.to_ptx(source, gpu) for source in dict.fromkeys(sources)}
+
+        def kernel_of(launch: LaunchOp) -> tuple[Ref, Size]:
+            return Ref(f"inttoptr (i64 {len(launch.body.args)} to ptr)", "ptr"), count_blocks(
+                launch
+            )
+
+        step = Function({})
+        write_step(step, function, signature, kernel_of, on_gpu=True)
+        host = [
+            f'target triple = "{llvm.get_process_triple()}"',
+            f"define i64 @{abi.ENTRY}(ptr %runtime, ptr %buffers) {step.finish('ret i64 0')}",
+            *step.declarations,
+        ]
+        attach_code(function, "\n".join(host), *(ptx[source] for source in sources))
+
+
+def waves_of(function: FuncOp) -> list[list[int | str]]:
+    """The members of each wave: kernels by their number, and the runtime's transfers by kind.
+
+    The results leave as soon as they are ready and nothing can fail any more. The host then goes
+    on while the GPU finishes the step.
+    """
+    launches = signature_of(function, on_gpu=True).launches
+    waves: list[list[int | str]] = [[abi.UPLOAD]]
+    current, ready = 0, 0
+    for number, launch in enumerate(launches):
+        if launch.attrs["wave"] != current:
+            waves.append([])
+        current = launch.attrs["wave"]
+        waves[-1].append(number)
+        if launch.checks or "result" in launch.attrs["places"]:
+            ready = len(waves) - 1
+    copies = list(copies_of(function))
+    for start in range(0, len(copies), room := MAX_BUFFERS // 4):
+        waves.append([abi.COMMIT] * len(copies[start : start + room]))
+    if any(isinstance(op, ReturnOp) for op, _ in copies):
+        ready = len(waves) - 1
+    if ready == len(waves) - 1:
+        waves.append([])
+    waves[ready + 1].insert(0, abi.DOWNLOAD)
+    return waves

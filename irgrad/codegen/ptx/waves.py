@@ -1,0 +1,170 @@
+"""A wave as one GPU kernel, in which each member has a range of the blocks.
+
+`irgrad_runtime.abi` says how it is called. Its members are the function's kernels, and the copies
+that bring the inputs in and the results out.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from irgrad.codegen.llvm import Function, Integer, Ref, constant
+from irgrad.codegen.ptx.assembly import KernelSource
+from irgrad.codegen.ptx.function import ThreadFunction
+from irgrad.codegen.ptx.panels import PanelWriter
+from irgrad.codegen.ptx.teams import TeamWriter
+from irgrad.codegen.ptx.threads import Frame
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.extents import product, symbols
+from irgrad.dialects.kernel import LaunchOp, ScalarOp
+from irgrad.dialects.kernel.loops import index_attributes
+from irgrad.dialects.specs import spec_of
+from irgrad.passes.group_waves import count_blocks
+from irgrad_runtime import abi
+
+MAX_NARROW_INDEX = 2**30
+"""It leaves room in 32 bits for the indices of masked elements, which overshoot."""
+
+_RECORD = Ref("%record", "ptr")
+_UNIT_WORDS = abi.COPY_UNIT // 8
+
+
+@dataclass(frozen=True)
+class Member:
+    """The body of a function of `%block`, `%record`, the sizes, and so many `%argument`s."""
+
+    body: str
+    arguments: int
+    declarations: tuple[str, ...]
+    shared_bytes: int
+
+
+def _member(
+    index_type: str, arguments: int, write: Callable[[ThreadFunction, list[Ref]], None]
+) -> Member:
+    function = ThreadFunction({}, index_type)
+    write(function, [Ref(f"%argument{at}", "ptr") for at in range(arguments)])
+    return Member(function.finish(), arguments, tuple(function.declarations), function.shared_bytes)
+
+
+def kernel_member(
+    launch: LaunchOp, size_names: Sequence[str], first_check: int, is_guarded: bool
+) -> Member:
+    sizes = {name: Ref(f"%size{at}", "i64") for at, name in enumerate(size_names)}
+
+    def write(function: ThreadFunction, buffers: list[Ref]) -> None:
+        writer = PanelWriter if launch.attrs["panel"] else TeamWriter
+        frame = Frame(buffers, sizes, _RECORD, first_check, is_guarded)
+        if count_blocks(launch) != 0:
+            writer(function, launch, frame).write_block()
+
+    try:
+        return _member(_index_type(launch, size_names), len(launch.body.args), write)
+    except IRError as error:
+        raise error.at(launch.location, launch.name) from None
+
+
+def _index_type(launch: LaunchOp, size_names: Sequence[str]) -> str:
+    loops = [size for loop in launch.loops for size in loop.attrs["over"]]
+    indices = [op.attrs[name] for op in launch.body.walk() for name in index_attributes(op)]  # type: ignore[attr-defined]
+    counts = [
+        count_blocks(launch) * abi.BLOCK_THREADS,
+        product(launch.attrs["space"]),
+        *(product(n for n in loop.attrs["over"] if isinstance(n, int)) for loop in launch.loops),
+        *(spec_of(buffer.type).count for buffer in launch.body.args),
+        *(
+            abs(number)
+            for op in launch.body.walk()
+            if isinstance(op, ScalarOp) and index_attributes(op)
+            for number in op.attrs["value"].terms.values()
+        ),
+    ]
+    is_small = all(isinstance(count, int) and count < MAX_NARROW_INDEX for count in counts)
+    return "i32" if is_small and symbols(*loops, *indices).isdisjoint(size_names) else "i64"
+
+
+def _copy_unit(function: ThreadFunction, arguments: Sequence[Ref], unit: Integer) -> None:
+    target, source, count = arguments[:3]
+    word = function.multiply(unit, _UNIT_WORDS)
+    with function.where(function.below(unit, function.convert("ptrtoint", count, "i64"))):
+        values = function.load(function.offset(source, "i64", word), "i64", _UNIT_WORDS)
+        function.store(function.offset(target, "i64", word), values)
+
+
+def _write_upload(function: ThreadFunction, arguments: list[Ref]) -> None:
+    first = function.multiply(function.block, abi.BLOCK_THREADS)
+    _copy_unit(function, arguments, function.add(first, function.thread))
+
+
+def _write_commit(function: ThreadFunction, arguments: list[Ref]) -> None:
+    with function.when(function.binary("icmp eq", function.read(_RECORD, "i64"), 0)):
+        _write_upload(function, arguments)
+
+
+def _write_download(function: ThreadFunction, arguments: list[Ref]) -> None:
+    mailbox, trips = arguments[3], function.convert("ptrtoint", arguments[4], "i64")
+
+    def trip(number: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+        row = function.add(function.multiply(function.block, trips), number)
+        unit = function.add(function.multiply(row, abi.BLOCK_THREADS), function.thread)
+        _copy_unit(function, arguments, unit)
+        return []
+
+    function.repeat(trips, [], trip)
+    function.barrier()
+    with function.where(function.below(function.thread, 1)):
+        function.effect("call void @host_fence()")
+        flag = function.offset(mailbox, "i8", function.block)
+        function.effect(f"store volatile {constant(1, 'i8')}, {flag}")
+
+
+@cache
+def transfer_member(kind: str) -> Member:
+    arguments, write = {
+        abi.UPLOAD: (3, _write_upload),
+        abi.COMMIT: (3, _write_commit),
+        abi.DOWNLOAD: (5, _write_download),
+    }[kind]
+    return _member("i64", arguments, write)
+
+
+def write_wave(members: Sequence[Member], size_count: int) -> KernelSource:
+    common = [_RECORD, *(Ref(f"%size{at}", "i64") for at in range(size_count))]
+    clock = Ref("%clock", "ptr")
+    names = {member: f"@member{at}" for at, member in enumerate(dict.fromkeys(members))}
+    function, parameters = Function({}), [clock, *common]
+    function.effect("call void @await_turn()")
+    block = function.pinned("call i32 @block_index()", "i32")
+    _stamp(function, block, clock)
+    start = constant(0, "i32")
+    for at, member in enumerate(members):
+        own = [Ref(f"%argument{at}.{number}", "ptr") for number in range(member.arguments)]
+        parameters += [count := Ref(f"%blocks{at}", "i64"), *own]
+        number, blocks = (
+            function.binary("sub", block, start),
+            function.convert("trunc", count, "i32"),
+        )
+        with function.when(function.binary("icmp ult", number, blocks)):
+            function.effect(f"call void {names[member]}({_listed([number, *common, *own])})")
+            function.leave(Ref("", "void"))
+        start = function.binary("add", start, blocks)
+
+    lines = list(dict.fromkeys(line for member in names for line in member.declarations))
+    for member, name in names.items():
+        own = [Ref(f"%argument{at}", "ptr") for at in range(member.arguments)]
+        taken = _listed([Ref("%block", "i32"), *common, *own])
+        lines.append(f"define internal void {name}({taken}) alwaysinline {member.body}")
+    lines.append(f"define void @{abi.WAVE_ENTRY}({_listed(parameters)}) #0 {function.finish()}")
+    return KernelSource("\n".join(lines), max(member.shared_bytes for member in members))
+
+
+def _stamp(function: Function, block: Ref, clock: Ref) -> None:
+    is_timed = function.binary("icmp ne", clock, Ref("null", "ptr"))
+    place = function.binary("or", block, function.pinned("call i32 @thread_index()", "i32"))
+    is_first = function.binary("icmp eq", place, constant(0, "i32"))
+    with function.when(function.binary("and", is_timed, is_first)):
+        function.effect(f"store {function.pinned('call i64 @nanoseconds()', 'i64')}, {clock}")
+
+
+def _listed(values: Sequence[Ref]) -> str:
+    return ", ".join(map(str, values))

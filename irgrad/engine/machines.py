@@ -1,0 +1,87 @@
+"""Where compiled code runs, and where its parameters live: this process, or a GPU."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from irgrad.dialects.errors import IRError
+from irgrad.engine import cache
+from irgrad.engine.artifact import Artifact
+from irgrad.passes.targets import GPUS, find_target, runs_here
+from irgrad_runtime.cuda.driver import get_device
+from irgrad_runtime.cuda.memory import DeviceArray
+from irgrad_runtime.cuda.step import DeviceStep, Wave
+from irgrad_runtime.memory import aligned_copy
+from irgrad_runtime.step import Step
+
+
+class Host:
+    def __init__(self, target: str) -> None:
+        self.target_name, self.target = target, find_target(target)
+        if not runs_here(self.target):
+            raise IRError(f"this machine cannot run code for the target '{target}'")
+
+    def load(self, artifact: Artifact) -> Step:
+        return Step(artifact.code, artifact.constants)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def place(self, array: np.ndarray, is_written: bool) -> np.ndarray:
+        """`array` as a parameter, whose writes do not reach `array`."""
+        return aligned_copy(array) if is_written else np.ascontiguousarray(array)
+
+    def fetch(self, parameter: np.ndarray) -> np.ndarray:
+        return parameter
+
+
+class Accelerator:
+    """The target `cuda` stands for the newest one that the device runs."""
+
+    def __init__(self, target: str, number: int) -> None:
+        self.device = device = get_device(number)
+        choices = GPUS.values() if target == "cuda" else [GPUS[target]]
+        if not (fitting := [gpu for gpu in choices if gpu.capability <= device.capability]):
+            raise IRError(f"GPU {number} cannot run code for the target '{target}'")
+        self.target = max(fitting, key=lambda gpu: gpu.capability)
+        self.target_name = self.target.name
+
+    def load(self, artifact: Artifact) -> DeviceStep:
+        manifest = artifact.manifest
+        sources = list(dict.fromkeys(wave.ptx for wave in manifest.waves))
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            images = dict(zip(sources, threads.map(self._assemble, sources), strict=True))
+        return DeviceStep(
+            self.device,
+            artifact.code,
+            artifact.constants,
+            [Wave(images[wave.ptx], wave.members) for wave in manifest.waves],
+            [len(kernel.checks) for kernel in manifest.kernels],
+            self.target.overlaps_launches,
+        )
+
+    def _assemble(self, ptx: str) -> bytes:
+        key = cache.make_key(
+            "image", repr((self.device.driver.version, self.device.capability)), ptx
+        )
+        if (image := cache.read(key)) is None:
+            cache.write(key, image := self.device.assemble(ptx))
+        return image
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceArray:
+        return DeviceArray(self.device, shape, dtype)
+
+    def place(self, array: np.ndarray, is_written: bool) -> DeviceArray:
+        return DeviceArray.copy_of(self.device, array)
+
+    def fetch(self, parameter: DeviceArray) -> np.ndarray:
+        return parameter.read()
+
+
+def open_machine(target: str, device: int) -> Host | Accelerator:
+    if target in GPUS:
+        return Accelerator(target, device)
+    if device != 0:
+        raise IRError(f"only a GPU has a device number, but the target is '{target}'")
+    return Host(target)

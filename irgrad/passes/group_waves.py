@@ -1,0 +1,104 @@
+"""The `group-waves` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation
+
+from irgrad.dialects.extents import Size, product
+from irgrad.dialects.kernel import LaunchOp
+from irgrad.dialects.state import ParameterOp, SetParameterOp
+from irgrad.passes.estimates import typical
+from irgrad.passes.preconditions import require_specialized
+from irgrad.passes.rewriting import FunctionPass
+from irgrad.passes.schedule.panels import panel_of, product_of
+from irgrad.passes.schedule.teams import count_team_blocks
+
+MAX_BUFFERS = 256
+"""A wave's buffers are the arguments of one GPU kernel."""
+MAX_SHARED_BLOCKS = 4096
+"""A kernel with more blocks runs alone, so that another's registers do not limit it."""
+
+
+@dataclass(frozen=True)
+class GroupWaves(FunctionPass):
+    """Sorts kernels into waves, each of which a GPU runs as one launch.
+
+    No kernel needs another of its wave, and each is in the first wave that it can be. A kernel
+    that writes a parameter comes after those that read the old value, and after all that can fail.
+    Wave 0 runs while the inputs are being copied in, so it reads none and checks no index.
+    """
+
+    name = "group-waves"
+
+    def apply_to(self, function: FuncOp) -> None:
+        require_specialized(function, self.name)
+        block = function.body.block
+        launches = [op for op in block.ops if isinstance(op, LaunchOp)]
+        for launch in launches:
+            launch.attrs["places"] = ()  # a plan holds for one order only
+        # What takes no operand goes first, and all else keeps its order behind the kernels.
+        if any(op.operands and op.results for op in block.ops if not isinstance(op, LaunchOp)):
+            return
+        rest = next(op for op in block.ops if not op.results and not isinstance(op, LaunchOp))
+        for op in [op for op in block.ops if op.results and not isinstance(op, LaunchOp)]:
+            op.detach()
+            block.insert_op_before(op, rest)
+        for number, wave in enumerate(_waves(_levels(launches))):
+            for launch in wave:
+                launch.attrs["wave"] = number
+                launch.detach()
+                block.insert_op_before(launch, rest)
+
+
+def count_blocks(launch: LaunchOp) -> Size:
+    """How many blocks of threads a kernel takes, once it is scheduled for a GPU."""
+    if launch.attrs["panel"]:
+        return panel_of(launch).count_blocks(*product_of(launch).sizes)
+    return count_team_blocks(launch)
+
+
+def _levels(launches: list[LaunchOp]) -> dict[Operation, int]:
+    levels: dict[Operation, int] = {}
+    last_read: dict[str, int] = {}
+    last_check = -1
+    for launch in launches:
+        earlier = [0 if launch.checks else -1]
+        for x in launch.operands:
+            earlier.append(0 if isinstance(x, BlockArgument) else levels.get(x.owner, -1))  # type: ignore[arg-type]
+        for user in (use.operation for result in launch.results for use in result.uses):
+            if isinstance(user, SetParameterOp):
+                earlier += [last_check, last_read.get(user.attrs["parameter_name"], -1)]
+        levels[launch] = level = max(earlier) + 1
+        last_check = max(last_check, level) if launch.checks else last_check
+        for source in (x.owner for x in launch.operands):
+            if isinstance(source, ParameterOp):
+                name = source.attrs["parameter_name"]
+                last_read[name] = max(last_read.get(name, -1), level)
+    return levels
+
+
+def _waves(levels: dict[Operation, int]) -> list[list[LaunchOp]]:
+    by_level: list[list[LaunchOp]] = [[] for _ in range(max(levels.values(), default=0) + 1)]
+    for launch, level in levels.items():
+        assert isinstance(launch, LaunchOp)
+        by_level[level].append(launch)
+    waves: list[list[LaunchOp]] = []
+    for launches in by_level:
+        shared: list[LaunchOp] = []
+        waves.append(shared)
+        # Blocks start in order, so the slowest go first.
+        for launch in sorted(launches, key=_serial_length, reverse=True):
+            if not launch.attrs["panel"] and typical(count_blocks(launch)) > MAX_SHARED_BLOCKS:
+                waves.append([launch])
+                continue
+            if shared and sum(len(op.body.args) for op in (*shared, launch)) > MAX_BUFFERS:
+                waves.append(shared := [])
+            shared.append(launch)
+    return [waves[0], *filter(None, waves[1:])]
+
+
+def _serial_length(launch: LaunchOp) -> int:
+    """About how many terms one thread folds."""
+    terms = sum(typical(product(loop.attrs["over"])) for loop in launch.loops)
+    return terms * typical(product(launch.attrs["panel"][2:])) // max(launch.attrs["team"], 1)

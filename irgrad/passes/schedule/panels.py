@@ -1,0 +1,178 @@
+"""Chooses the panel of a contraction: the part of its result that one block of a GPU computes.
+
+The block copies a slab of each factor to shared memory, `depth` terms at a time. Each thread sums
+a small tile in registers. Where the panel has fewer tiles than the block has threads, a team of
+threads shares each tile, and each member takes a slice of the slab's terms.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from xdsl.ir import SSAValue
+
+from irgrad.dialects import extents
+from irgrad.dialects.extents import Size, ceildiv, product, stride
+from irgrad.dialects.kernel import LaunchOp, LoadOp
+from irgrad.dialects.kernel.loops import axes_read_by, ops_behind
+from irgrad.dialects.op import Attrs
+from irgrad.dialects.specs import spec_of
+from irgrad.passes.estimates import typical
+from irgrad.passes.schedule.teams import RUN
+from irgrad.passes.targets import Gpu
+from irgrad_runtime.abi import BLOCK_THREADS
+
+SHARED_BYTES = 48 * 1024
+TILE_BYTES = 128
+PREFETCH_BYTES = 96
+"""A thread holds its tile, and its share of the next slabs, in registers."""
+PADDING = 4
+"""Extra elements on each line of shared memory, which spread its columns over the banks."""
+
+# In cycles of one multiprocessor.
+MEMORY_LATENCY = 600
+CACHE_BYTES_PER_CYCLE = 48
+
+
+@dataclass(frozen=True)
+class Product:
+    """A contraction as matrix products. The first factor spans `rows`, the second `columns`."""
+
+    batch: dict[str, Size]
+    rows: dict[str, Size]
+    columns: dict[str, Size]
+
+    @classmethod
+    def of(cls, axes: Mapping[str, Size], first: set[str], second: set[str]) -> "Product":
+        """`first` and `second` name what each factor, or the extent of the sum, depends on."""
+        columns = {name: extent for name, extent in axes.items() if name not in first}
+        rows = {n: extent for n, extent in axes.items() if n in first and n not in second}
+        return cls({n: extent for n, extent in axes.items() if n in first & second}, rows, columns)
+
+    @property
+    def sizes(self) -> tuple[Size, ...]:
+        return tuple(product(group.values()) for group in (self.batch, self.rows, self.columns))
+
+
+def product_of(launch: LaunchOp) -> Product:
+    (loop,) = launch.loops
+    ragged = extents.symbols(*loop.attrs["over"])
+    return Product.of(launch.axes, *(axes_read_by(factor) | ragged for factor in loop.yielded))
+
+
+@dataclass(frozen=True)
+class Panel:
+    rows: int
+    columns: int
+    tile_rows: int
+    tile_columns: int
+    depth: int
+
+    @property
+    def team(self) -> int:
+        return BLOCK_THREADS * self.tile_rows * self.tile_columns // (self.rows * self.columns)
+
+    def slab_size(self, side: int) -> int:
+        """Room for either orientation."""
+        return side * self.depth + PADDING * max(side, self.depth)
+
+    @property
+    def shared_size(self) -> int:
+        """The partial sums take the place of the slabs."""
+        partial_sums = self.team * self.rows * (self.columns + PADDING)
+        return max(self.slab_size(self.rows) + self.slab_size(self.columns), partial_sums)
+
+    def count_blocks(self, batch: Size, rows: Size, columns: Size) -> Size:
+        return batch * ceildiv(rows, self.rows) * ceildiv(columns, self.columns)
+
+
+def panel_of(launch: LaunchOp) -> Panel:
+    rows, columns, tile_rows, tile_columns = launch.attrs["panel"]
+    return Panel(rows, columns, tile_rows, tile_columns, launch.attrs["depth"])
+
+
+def has_panels(launch: LaunchOp) -> bool:
+    loop = launch.contraction
+    return loop is not None and bool(loop.axes) and bool(product_of(launch).rows)
+
+
+def choose_panels(launch: LaunchOp, gpu: Gpu) -> Attrs:
+    (loop,), shape = launch.loops, product_of(launch)
+    batch, rows, columns = map(typical, shape.sizes)
+    length = typical(product(loop.attrs["over"]))
+    itemsize = spec_of(loop.results[0].type).dtype.itemsize
+    _, panel = best_panel(batch, rows, columns, length, itemsize, gpu)
+    along = tuple(
+        _contiguous_axis(factor, list(side)[-1], list(loop.axes)[-1])
+        for factor, side in zip(loop.yielded, (shape.rows, shape.columns), strict=True)
+    )
+    return {
+        "panel": (panel.rows, panel.columns, panel.tile_rows, panel.tile_columns),
+        "depth": panel.depth,
+        "team": panel.team,
+        "along": along,
+    }
+
+
+def _contiguous_axis(factor: SSAValue, side: str, term: str) -> str:
+    """Neighbouring threads load along the axis on which the factor's elements lie closest."""
+    loads = [op for op in ops_behind(factor) if isinstance(op, LoadOp)]
+
+    def distance(name: str) -> int:
+        steps = (stride(load.attrs["at"], name) for load in loads)
+        return sum(RUN if step is None else abs(typical(step)) for step in steps)
+
+    return min((term, side), key=distance)
+
+
+@cache
+def best_panel(
+    batch: int, rows: int, columns: int, length: int, itemsize: int, gpu: Gpu
+) -> tuple[float, Panel]:
+    """The quickest panel for so many products of these sizes, and their cycles."""
+    timed = (
+        (
+            _cycles(
+                panel, typical(panel.count_blocks(batch, rows, columns)), length, itemsize, gpu
+            ),
+            panel,
+        )
+        for panel in list_panels(itemsize)
+    )
+    return min(timed, key=lambda pair: pair[0])
+
+
+@cache
+def list_panels(itemsize: int) -> list[Panel]:
+    def panels() -> Iterator[Panel]:
+        sides, tiles = (8, 16, 32, 64, 128, 256), ((2, 2), (4, 2), (4, 4), (8, 4))
+        for rows, columns, tile, depth in itertools.product(sides, sides, tiles, (4, *sides)):
+            yield Panel(rows, columns, *tile, depth)
+
+    return [
+        panel
+        for panel in panels()
+        if 0 < RUN * panel.team <= panel.depth
+        and panel.tile_rows * panel.tile_columns * itemsize <= TILE_BYTES
+        and (panel.rows + panel.columns) * panel.depth * itemsize <= PREFETCH_BYTES * BLOCK_THREADS
+        and panel.shared_size * itemsize <= SHARED_BYTES
+    ]
+
+
+def _cycles(panel: Panel, blocks: int, length: int, itemsize: int, gpu: Gpu) -> float:
+    steps, terms = -(-length // panel.depth), panel.depth // panel.team
+    tile, edge = panel.tile_rows * panel.tile_columns, panel.tile_rows + panel.tile_columns
+    loaded = (panel.rows + panel.columns) * panel.depth
+    results = panel.rows * panel.columns / BLOCK_THREADS
+    # A block's eight warps share four schedulers, and one path to shared memory.
+    issue = 2 * (terms * (tile + edge / RUN) + 4 * loaded / BLOCK_THREADS + 20)
+    step = max(issue, 5 * terms * edge, loaded * itemsize / CACHE_BYTES_PER_CYCLE)
+    busy = steps * step + 2 * (100 + 4 * tile + 20 * max(results, 1))
+    waiting = MEMORY_LATENCY * (1 + -(-results // (2 * RUN)))
+    waiting += (steps - 1) * max(MEMORY_LATENCY - step, 0) + 100 * steps
+    rounds = -(-blocks // gpu.multiprocessors)
+    # Idle multiprocessors are not wasted, since other kernels may share the wave.
+    return 0.6 * (rounds * busy + -(-rounds // 2) * waiting) + 0.4 * (
+        blocks / gpu.multiprocessors * (busy + waiting / 2)
+    )

@@ -1,0 +1,1 @@
+"""Runs compiled steps on an NVIDIA GPU. Of CUDA it needs only the driver."""

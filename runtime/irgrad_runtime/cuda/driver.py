@@ -1,0 +1,205 @@
+"""The CUDA driver, and each GPU's context and stream."""
+
+import ctypes
+import os
+import sys
+import threading
+import weakref
+from contextlib import suppress
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from functools import cache
+from typing import Any
+
+LEAST_VERSION = 12030
+"""CUDA 12.3 lets a graph's kernel start before the one that it follows has ended."""
+LEAST_CAPABILITY = (7, 5)
+
+_OUT_OF_MEMORY, _NO_DEVICE, _NOT_READY = 2, 100, 600
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_STREAM_NON_BLOCKING = 1
+_JIT_INPUT_PTX, _JIT_ERROR_LOG, _JIT_ERROR_LOG_BYTES = 1, 5, 6
+
+_P = c_void_p
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "cuInit": (c_uint,),
+    "cuGetErrorString": (c_int, _P),
+    "cuDeviceGetCount": (_P,),
+    "cuDeviceGet": (_P, c_int),
+    "cuDeviceGetAttribute": (_P, c_int, c_int),
+    "cuDevicePrimaryCtxRetain": (_P, c_int),
+    "cuCtxSetCurrent": (_P,),
+    "cuStreamCreate": (_P, c_uint),
+    "cuStreamQuery": (_P,),
+    "cuStreamSynchronize": (_P,),
+    "cuMemAlloc_v2": (_P, c_size_t),
+    "cuMemFree_v2": (_P,),
+    "cuMemHostAlloc": (_P, c_size_t, c_uint),
+    "cuMemFreeHost": (_P,),
+    "cuMemcpyHtoDAsync_v2": (_P, _P, c_size_t, _P),
+    "cuMemcpyDtoHAsync_v2": (_P, _P, c_size_t, _P),
+    "cuLinkCreate_v2": (c_uint, _P, _P, _P),
+    "cuLinkAddData_v2": (_P, c_int, c_char_p, c_size_t, c_char_p, c_uint, _P, _P),
+    "cuLinkComplete": (_P, _P, _P),
+    "cuLinkDestroy": (_P,),
+    "cuModuleLoadData": (_P, c_char_p),
+    "cuModuleGetFunction": (_P, _P, c_char_p),
+    "cuModuleUnload": (_P,),
+    "cuGraphCreate": (_P, c_uint),
+    "cuGraphAddKernelNode_v2": (_P, _P, _P, c_size_t, _P),
+    "cuGraphAddDependencies_v2": (_P, _P, _P, c_char_p, c_size_t),
+    "cuGraphInstantiateWithFlags": (_P, _P, ctypes.c_ulonglong),
+    "cuGraphDestroy": (_P,),
+    "cuGraphLaunch": (_P, _P),
+    "cuGraphExecDestroy": (_P,),
+}
+
+
+class DeviceError(RuntimeError):
+    """The GPU cannot do what was asked."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """The GPU has too little free memory."""
+
+
+def open_library() -> Any:
+    name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+    try:
+        return ctypes.CDLL(name)
+    except OSError:
+        raise DeviceError(f"there is no NVIDIA driver: {name} cannot be loaded") from None
+
+
+class Driver:
+    def __init__(self) -> None:
+        self.library = library = open_library()
+        library.cuDriverGetVersion(byref(version := c_int()))
+        self.version = version.value
+        if self.version < LEAST_VERSION:
+            raise DeviceError(
+                f"the NVIDIA driver is too old: it supports CUDA {_dotted(self.version)}, "
+                f"and irgrad needs {_dotted(LEAST_VERSION)} or later"
+            )
+        for name, types in SIGNATURES.items():
+            getattr(library, name).argtypes = types
+        self.count = 0
+        if (status := library.cuInit(0)) != _NO_DEVICE:
+            self.check("cuInit", status)
+            self.count = self.make("cuDeviceGetCount", kind=c_int)
+        self.is_forked = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "is_forked", True))
+
+    def check(self, name: str, status: int) -> None:
+        if status:
+            self.library.cuGetErrorString(status, byref(text := c_char_p()))
+            reason = text.value.decode() if text.value else f"error {status}"
+            error = DeviceMemoryError if status == _OUT_OF_MEMORY else DeviceError
+            raise error(f"the CUDA driver's {name} failed: {reason}")
+
+    def call(self, name: str, *arguments: Any) -> None:
+        self.check(name, getattr(self.library, name)(*arguments))
+
+    def make(self, name: str, *arguments: Any, kind: Any = c_void_p) -> int:
+        """Calls a function that gives its result through its first argument."""
+        self.call(name, byref(result := kind()), *arguments)
+        return result.value
+
+    def require_own_process(self) -> None:
+        if self.is_forked:
+            raise DeviceError(
+                "CUDA cannot be used in a process that was forked after its parent had used it: "
+                "start the process with the 'spawn' method"
+            )
+
+
+def _dotted(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+class Device:
+    """One GPU. All work goes to its one stream, and so runs in the order that it was asked for."""
+
+    def __init__(self, driver: Driver, number: int) -> None:
+        driver.require_own_process()
+        if not 0 <= number < driver.count:
+            raise DeviceError(f"there is no GPU {number}: the driver finds {driver.count}")
+        self.driver, self.number = driver, number
+        handle = driver.make("cuDeviceGet", number, kind=c_int)
+        self.capability = tuple(
+            driver.make("cuDeviceGetAttribute", which, handle, kind=c_int)
+            for which in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        )
+        if self.capability < LEAST_CAPABILITY:
+            have, need = (".".join(map(str, each)) for each in (self.capability, LEAST_CAPABILITY))
+            raise DeviceError(f"GPU {number} has compute capability {have}; irgrad needs {need}")
+        self._context = driver.make("cuDevicePrimaryCtxRetain", handle)
+        self.stream = self.enter().make("cuStreamCreate", _STREAM_NON_BLOCKING)
+
+    def enter(self) -> Driver:
+        """The driver, with this GPU as the calling thread's."""
+        driver = self.driver
+        driver.require_own_process()
+        driver.check("cuCtxSetCurrent", driver.library.cuCtxSetCurrent(self._context))
+        return driver
+
+    def synchronize(self) -> None:
+        self.enter().call("cuStreamSynchronize", self.stream)
+
+    def is_idle(self) -> bool:
+        status = self.driver.library.cuStreamQuery(self.stream)
+        self.driver.check("cuStreamQuery", 0 if status == _NOT_READY else status)
+        return status == 0
+
+    def release_with(self, owner: object, release: str, handle: int) -> None:
+        """Calls the driver's `release` once `owner` is gone and the work in flight is done."""
+        weakref.finalize(owner, self._release, release, handle).atexit = False
+
+    def _release(self, release: str, handle: int) -> None:
+        with suppress(DeviceError):  # after a fork or a fault there is nothing left to release
+            self.synchronize()
+            self.driver.call(release, handle)
+
+    def assemble(self, ptx: str) -> bytes:
+        """Compiles PTX for this GPU. Unlike loading it, this runs in several threads at once."""
+        driver, log = self.enter(), ctypes.create_string_buffer(4096)
+        options = (c_int * 2)(_JIT_ERROR_LOG, _JIT_ERROR_LOG_BYTES)
+        values = (c_void_p * 2)(ctypes.addressof(log), len(log))
+        driver.call("cuLinkCreate_v2", 2, options, values, byref(link := c_void_p()))
+        try:
+            text = ptx.encode()
+            driver.call(
+                "cuLinkAddData_v2",
+                link,
+                _JIT_INPUT_PTX,
+                text,
+                len(text) + 1,
+                b"wave",
+                0,
+                None,
+                None,
+            )
+            driver.call(
+                "cuLinkComplete", link, byref(image := c_void_p()), byref(size := c_size_t())
+            )
+            return ctypes.string_at(image, size.value)
+        except DeviceError as error:
+            raise type(error)(f"{error}\n{log.value.decode(errors='replace')}".strip()) from None
+        finally:
+            driver.call("cuLinkDestroy", link)
+
+
+_lock = threading.Lock()
+get_driver = cache(Driver)
+_open_device = cache(Device)
+
+
+def get_device(number: int) -> Device:
+    with _lock:
+        return _open_device(get_driver(), number)
+
+
+def count_devices() -> int:
+    """How many GPUs there are. Without a driver that will do, none."""
+    with _lock, suppress(DeviceError):
+        return get_driver().count
+    return 0
