@@ -278,6 +278,10 @@ class SliceOp(ViewOp, LinearOp):
 
     @staticmethod
     def fold(x: Value, *, start: Sizes, shape: Sizes, step: Axes) -> Value | None:
+        # One entry of a shape that was joined from sizes is that size again.
+        made = x.made_by(ConcatOp) if shape == (1,) and isinstance(start[0], int) else None
+        if made and all(piece.shape == (1,) for piece in made[0]):
+            return made[0][start[0]]
         return x if _unchanged(x, shape) else None
 
 
