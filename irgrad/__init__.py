@@ -20,7 +20,7 @@ from irgrad.frontend.recording import in_dynamic_mode as in_dynamic_mode
 from irgrad.frontend.tensor import Tensor as Tensor
 from irgrad.nn.parameters import ParamAttr as ParamAttr
 from irgrad.nn.parameters import create_parameter as create_parameter
-from irgrad.tensor import *  # noqa: F403
+from irgrad.tensor import *
 
 dtype = _np.dtype
 bool, uint8 = dtype("bool"), dtype("uint8")

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.families import ConstantOp
 from irgrad.dialects.specs import common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, reject
@@ -52,7 +53,7 @@ def append_backward(
     checkpoints: Any = None,
     distop_context: Any = None,
 ) -> list[tuple[Tensor, Tensor]]:
-    """Appends the backward pass of `loss`, and pairs each parameter it reaches with its gradient."""
+    """Appends the backward pass of `loss`, and pairs the parameters with their gradients."""
     reject(callbacks=callbacks, checkpoints=checkpoints, distop_context=distop_context)
     _tensors("loss", [loss])
     program = program_of(loss)
@@ -95,10 +96,14 @@ def _backward(
         wrt = _versions(recorder, inputs)
         blocked = _versions(recorder, no_grad_set or ()) | _stopped(recorder, wrt)
         cotangents = differentiate(recorder, seeds, wrt, blocked)
+        feeding = wrt & _feeding(recorder, [target for target, _ in seeds], blocked)
         found = {}
         for name, versions in list(recorder.versions.items()):
-            if reached := [version for version in versions if version in cotangents]:
-                found[name] = recorder.wrap(cotangents[reached[-1]], False, "", grad_var_name(name))
+            if reached := [each for each in versions if each in cotangents or each in feeding]:
+                gradient = cotangents.get(reached[-1])
+                if gradient is None:  # each path leads through a step, such as floor
+                    gradient = recorder.value(reached[-1]).full_like(0)
+                found[name] = recorder.wrap(gradient, False, "", grad_var_name(name))
         return found
 
 
@@ -112,6 +117,20 @@ def _seed(
     if seed.dtype != value.dtype or common_shape(seed.shape, value.shape) is None:
         raise ShapeError(f"the target is {value.spec}, but its target gradient is {seed.spec}")
     return value.ref, seed if seed.spec == value.spec else seed.reshape(value.sizes)
+
+
+def _feeding(
+    recorder: StaticRecorder, targets: Iterable[SSAValue], blocked: set[SSAValue]
+) -> set[SSAValue]:
+    """The values from which a path of floats that nothing blocks leads to a target."""
+    reached = set(targets)
+    for op in reversed(recorder.ops):
+        if any(result in reached for result in op.results):
+            if op.results[0] in blocked or not op.spec.is_float:
+                reached.difference_update(op.results)
+            elif not isinstance(op, ConstantOp):
+                reached.update(op.operands)
+    return reached
 
 
 def _find_all(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """Copies of a program's function: clones, pruned forms, and the way to and from a module."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -9,9 +10,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from irgrad.dialects.core import RandomBitsOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, functions_of, parameters_of, return_of
+from irgrad.dialects.names import unique_names
 from irgrad.dialects.op import Op, TensorOp
 from irgrad.dialects.specs import spec_of
-from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
+from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.frontend.static_recorder import (
     RANDOM_STATE,
     ProgramError,
@@ -19,7 +21,7 @@ from irgrad.frontend.static_recorder import (
     main_function,
 )
 from irgrad.frontend.tensor import Parameter, Tensor
-from irgrad.passes.inline import inline_calls
+from irgrad.passes.inline import inlined_copy
 from irgrad.passes.prune import prune
 from irgrad.passes.rewriting import Rewriter
 
@@ -47,10 +49,10 @@ def copy_all(source: StaticRecorder, target: StaticRecorder) -> None:
 
 def copy_forward(source: StaticRecorder, target: StaticRecorder) -> None:
     """Copies the forward ops and what they need. They read each parameter as if never updated."""
-    copy = _forward_copy(source)
+    copy = _copy_without_updates(source)
     function = main_function(copy.block)
     ops = [op for op in function.body.block.ops if isinstance(op, TensorOp)]
-    roots = [result for op in ops if op.role == "forward" for result in op.results]
+    roots: list[SSAValue] = [result for op in ops if op.role == "forward" for result in op.results]
     roots += [copy.values[result] for result in return_of(source.function).operands]
     prune(function, roots)
     _adopt(source, target, copy.block, copy.values)
@@ -65,13 +67,15 @@ def copy_inference(
     feeds: Sequence[Tensor | str],
     fetches: Sequence[Tensor | str],
 ) -> None:
-    """Copies what computes `fetches` from `feeds`. An inner value among those becomes an input."""
-    fed = {source.current(feed): source.find(feed).name for feed in feeds}
-    copy = _forward_copy(source, fed)
+    """Copies what computes `fetches` from the inputs `feeds`."""
+    fed, inputs = [source.find(feed).name for feed in feeds], input_names(source.function)
+    if inner := [name for name in fed if name not in inputs]:
+        raise ProgramError(f"feed_vars must come from static.data, but {inner} do not")
+    copy = _copy_without_updates(source)
     results = [copy.values[source.current(fetch)] for fetch in fetches]
     function = main_function(copy.block)
-    prune(function, results, inputs=[copy.values[value] for value in fed])
-    if missing := [n for n in input_names(function) if n not in (*fed.values(), RANDOM_STATE)]:
+    prune(function, results, inputs=[copy.values[source.versions[name][0]] for name in fed])
+    if missing := [name for name in input_names(function) if name not in (*fed, RANDOM_STATE)]:
         raise ProgramError(
             f"the fetched values also need the inputs {missing}: add them to feed_vars"
         )
@@ -79,25 +83,19 @@ def copy_inference(
     target.set_results(results)
 
 
-def _forward_copy(source: StaticRecorder, fed: Mapping[SSAValue, str] = {}) -> Rewriter:
+def _copy_without_updates(source: StaticRecorder) -> Rewriter:
     """Copies every op, but lets each optimizer update stand for the version that it replaced."""
     replaced = {
         new: old
         for versions in source.versions.values()
-        for old, new in zip(versions, versions[1:], strict=False)
+        for old, new in pairwise(versions)
         if isinstance(new.owner, Op) and new.owner.role == "update"
     }
     copy = source.copy(())
     for op in source.ops:
         copy.sweep([op])
-        for result in op.results:
-            if result in fed and not isinstance(op, DataOp):
-                shape, dtype = op.spec.shape, op.spec.dtype
-                copy.replace(
-                    result, copy.emit(DataOp, name=fed[result], shape=shape, dtype=dtype).ref
-                )
-            elif result in replaced:
-                copy.values[result] = copy.values[replaced[result]]
+        for result in replaced.keys() & op.results:
+            copy.values[result] = copy.values[replaced[result]]
     return copy
 
 
@@ -135,42 +133,45 @@ def _owner(value: SSAValue) -> Operation:
 
 
 def load(module: ModuleOp, func: str | None, target: StaticRecorder) -> None:
-    """Fills an empty program from a function of `module`."""
-    function = find_function(module, func).clone()
-    inline_calls(function, functions_of(module))
-    *ops, end = function.body.block.ops
-    for op in ops:
-        if not isinstance(op, TensorOp) or op.regions:
+    """Fills an empty program from a function of `module`, whose values keep their names."""
+    function = inlined_copy(find_function(module, func), functions_of(module))
+    block, names = function.body.block, unique_names(function)
+    for op in list(block.ops)[:-1]:
+        if not isinstance(op, TensorOp):
             raise IRError("cannot be part of a Program").at(op.location, op.name)
     taken = {*input_names(function), *parameters_of(function)}
-    for position, value in enumerate(inputs_of(function)):
-        if isinstance(value.owner, DataOp):
-            target.bind(Tensor(value.owner.attrs["name"], value.owner.spec), value)
-        else:
-            wanted = value.name_hint if value.name_hint not in taken else None
-            name = target.free_name("arg", wanted or f"arg{position}")
-            value.replace_all_uses_with(target.current(target.add_input(name, spec_of(value.type))))
-    results = list(end.operands)
-    _move_ops(function.body.block, target)
-    target.writes.clear()
+    for position, argument in enumerate(block.args):
+        name = names.pop(argument, f"arg{position}")
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        tensor = target.add_input(name, spec_of(argument.type))
+        argument.replace_all_uses_with(target.current(tensor))
+    results = list(return_of(function).operands)
+    _move_ops(block, target)
     for op in target.ops:
-        if isinstance(op, ParameterOp):
-            name = op.attrs["parameter_name"]
-            target.bind(_lasting_tensor(name, op, op.results[0]), op.results[0])
-        elif isinstance(op, RandomBitsOp):
-            target.draws = max(target.draws, op.attrs["draw"] + 1)
-    for op in target.ops:
-        if isinstance(op, SetParameterOp):
-            name, (value,) = op.attrs["parameter_name"], op.operands
-            target.block.erase_op(op)
-            with target.stamping(op.location, op.role):
-                tensor = target.tensors.get(name, _lasting_tensor(name, op, value))
-                target.rebind(tensor, target.value(value))
+        with target.stamping(op.location, op.role):
+            _register(op, target)
+    for value, name in names.items():
+        target.handle(value, name)
     target.set_results(results)
 
 
-def _lasting_tensor(name: str, op: TensorOp, value: SSAValue) -> Tensor:
-    spec = spec_of(value.type)
-    if op.role == "update" or not spec.is_float:
-        return Tensor(name, spec, persistable=True)
-    return Parameter(name, spec)
+def _register(op: TensorOp, target: StaticRecorder) -> None:
+    """Notes what an op from outside means to a program: an input, a parameter or a draw."""
+    if isinstance(op, RandomBitsOp):
+        target.draws = max(target.draws, op.attrs["draw"] + 1)
+    elif isinstance(op, DataOp) and op.results[0] not in target.handles:
+        target.bind(Tensor(op.attrs["name"], op.spec), op.results[0])
+    elif isinstance(op, ParameterOp | SetParameterOp):
+        name, value = op.attrs["parameter_name"], target.value((*op.results, *op.operands)[0])
+        if name in target.tensors:
+            tensor = target.tensors[name]
+        elif op.role == "update" or not value.spec.is_float:
+            tensor = Tensor(name, value.spec, persistable=True)
+        else:
+            tensor = Parameter(name, value.spec)
+        if isinstance(op, ParameterOp):
+            target.bind(tensor, value.ref)
+        else:
+            target.rebind(tensor, value)

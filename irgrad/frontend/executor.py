@@ -96,7 +96,7 @@ class Executor:
         """
         # This is the hot path of a training loop. Each check here only leads off it.
         if use_prune or not return_numpy:
-            reject(use_prune=use_prune, return_numpy=None if return_numpy else "False")
+            raise NotImplementedError("irgrad does not support use_prune or return_numpy=False")
         if program is None:
             program = default_main_program()
         if feed is None:
@@ -113,7 +113,9 @@ class Executor:
                     inputs.append(array)
         except (KeyError, TypeError):
             pass
-        if not len(inputs) == len(feed) == len(plan.feeds):
+        if len(inputs) != len(plan.feeds) or (
+            len(feed) != len(inputs) and not plan.declared.keys() >= set(feed)
+        ):
             inputs = checked_feed(feed, plan.feeds, plan.declared)
         if plan.draws:
             random_state = reserve_draws(plan.draws)

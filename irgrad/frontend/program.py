@@ -13,6 +13,7 @@ from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
 from irgrad.dialects.op import TensorOp
+from irgrad.dialects.text import to_text
 from irgrad.frontend import copying
 from irgrad.frontend.arguments import as_list
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, main_function, module_of
@@ -77,13 +78,13 @@ class Program:
 
     @staticmethod
     def from_module(module: ModuleOp, func: str | None = None) -> Program:
-        """A program for one function of `module`. Arguments become inputs, and results `outputs`."""
+        """A program for a function of `module`. Arguments become inputs, and results `outputs`."""
         program = Program()
         copying.load(module, func, program.recorder)
         return program
 
     def __str__(self) -> str:
-        return str(module_of(self.recorder.function))
+        return to_text(module_of(self.recorder.function))
 
 
 class Block:
@@ -172,7 +173,7 @@ class Operation:
         return id(self._op)
 
     def __repr__(self) -> str:
-        return str(self._op)
+        return to_text(self._op)
 
 
 class Operand:

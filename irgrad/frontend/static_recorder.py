@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from irgrad.dialects.builder import Builder
 from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
 from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.dialects.functions import return_of
+from irgrad.dialects.names import set_name
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
@@ -48,12 +48,6 @@ def module_of(function: FuncOp) -> ModuleOp:
     module = function.parent_op()
     assert isinstance(module, ModuleOp)
     return module
-
-
-def _name_hint(name: str) -> str:
-    """A name as SSA syntax allows it. xDSL would take a last `_1` for its own numbering."""
-    plain = re.sub(r"[^A-Za-z0-9.]", "_", name.removesuffix(".tmp_0"))
-    return re.sub(r"^(?![A-Za-z_])", "v", re.sub(r"_+(?=\d)", "", plain))
 
 
 class StaticRecorder(Builder, Recorder):
@@ -175,14 +169,14 @@ class StaticRecorder(Builder, Recorder):
         tensor.home = tensor.home or self.program
         self.tensors[tensor.name] = self.handles[ssa] = tensor
         self.versions.setdefault(tensor.name, []).append(ssa)
-        ssa.name_hint = _name_hint(tensor.name)
+        set_name(ssa, tensor.name)
         return tensor
 
-    def handle(self, ssa: SSAValue) -> Tensor:
+    def handle(self, ssa: SSAValue, name: str | None = None) -> Tensor:
         """The tensor for any value of the function. An inner value is named on first request."""
         if ssa not in self.handles:
             spec = spec_of(ssa.type)
-            self.bind(Tensor(self.free_name("tmp", ssa.name_hint), spec, not spec.is_float), ssa)
+            self.bind(Tensor(self.free_name("inner", name), spec, not spec.is_float), ssa)
         return self.handles[ssa]
 
     def free_name(self, kind: str, wanted: str | None) -> str:
@@ -190,7 +184,7 @@ class StaticRecorder(Builder, Recorder):
         candidates = (
             (f"{wanted}@{repeat}" if repeat else wanted for repeat in count())
             if wanted
-            else (f"{names.generate(kind)}.tmp_0" for _ in count())
+            else (names.generate(f"{kind}.tmp") for _ in count())
         )
         return next(name for name in candidates if name not in self.tensors)
 

@@ -5,6 +5,6 @@ from irgrad.nn import initializer as initializer
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.layer import LayerList as LayerList
 from irgrad.nn.layer import Sequential as Sequential
-from irgrad.nn.stateless import *  # noqa: F403
+from irgrad.nn.stateless import *
 from irgrad.nn.weighted import Conv2D as Conv2D
 from irgrad.nn.weighted import Linear as Linear

@@ -66,12 +66,13 @@ class Optimizer:
         return scope.read(rate.name).item()
 
     def set_lr(self, value: float) -> None:
-        """Changes the learning rate in the global scope and the startup program. Nothing compiles."""
+        """Changes the rate in the global scope and the startup program. Nothing is compiled."""
         self._learning_rate = _checked_rate(value)
         if (rate := self._slots.get("learning_rate")) is not None:
             global_scope().write(rate.name, np.array(self._learning_rate))
             for startup in self._startups:
-                startup.recorder.refill(rate, self._learning_rate)
+                if rate.name in startup.recorder.writes:
+                    startup.recorder.refill(rate, self._learning_rate)
 
     def backward(
         self,

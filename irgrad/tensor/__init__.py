@@ -1,14 +1,17 @@
 """Functions of tensors. Each module's `__all__` lists those that are public."""
 
-from irgrad.tensor.arithmetic import *  # noqa: F403
-from irgrad.tensor.creation import *  # noqa: F403
-from irgrad.tensor.elementary import *  # noqa: F403
-from irgrad.tensor.indexing import *  # noqa: F403
-from irgrad.tensor.linalg import *  # noqa: F403
-from irgrad.tensor.logic import *  # noqa: F403
-from irgrad.tensor.manipulation import *  # noqa: F403
+from irgrad.tensor.arithmetic import *
+from irgrad.tensor.creation import *
+from irgrad.tensor.elementary import *
+from irgrad.tensor.indexing import *
+from irgrad.tensor.linalg import *
+from irgrad.tensor.logic import *
+from irgrad.tensor.manipulation import *
 from irgrad.tensor.methods import add_methods as _add_methods
-from irgrad.tensor.random import *  # noqa: F403
-from irgrad.tensor.reductions import *  # noqa: F403
+from irgrad.tensor.random import *
+from irgrad.tensor.reductions import *
 
 _add_methods()
+
+# The functions, but not the submodules, whose names would hide those of other packages.
+__all__ = [name for name, item in dict(globals()).items() if callable(item) and name[0] != "_"]

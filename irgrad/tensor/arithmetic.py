@@ -2,9 +2,10 @@
 
 import operator
 from functools import reduce
+from numbers import Real
 from typing import Any
 
-from irgrad.dialects.errors import DTypeError
+from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.specs import BOOL, FLOAT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together
 from irgrad.frontend.arguments import as_list, reject
@@ -107,6 +108,8 @@ def minimum(x: Any, y: Any) -> Value:
 @operation
 def clip(x: Value, min: Any = None, max: Any = None) -> Value:
     """`x` held between two bounds. An element that lies on a bound keeps its gradient."""
+    if isinstance(min, Real) and isinstance(max, Real) and max < min:
+        raise ShapeError(f"needs min <= max, but gets {min} and {max}")
     for bound, is_beyond in ((min, operator.lt), (max, operator.gt)):
         if bound is not None:
             x, bound = unify(x, bound)

@@ -40,7 +40,9 @@ __all__ = [
 def full(shape: Any, fill_value: Any, dtype: Any = None) -> Value:
     """A tensor of `shape` that is full of a number, or of the one element of a tensor."""
     if isinstance(fill_value, Value):
-        element = fill_value.stop_gradient().reshape(()).astype(to_dtype(dtype, fill_value.dtype))
+        element = (fill_value.reshape(()) if fill_value.rank else fill_value).astype(
+            to_dtype(dtype)
+        )
         return element.broadcast(to_sizes(shape))
     default = BOOL if isinstance(fill_value, bool) else None
     return current_recorder().full(to_sizes(shape), fill_value, to_dtype(dtype, default))
@@ -146,11 +148,13 @@ def to_tensor(
 
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
-    """A copy of a tensor or an array. With `output`, that tensor stands for the copy from now on."""
+    """A copy of a tensor or an array. If given, `output` stands for the copy from now on."""
     if not isinstance(x, Tensor):
         x = to_tensor(np.atleast_1d(x) if np.isscalar(x) else np.asarray(x))
     if output is None:
         return clone(x)
+    if not isinstance(output, Tensor):
+        raise TypeError(f"assign needs a Tensor as 'output', but gets {type(output).__name__}")
     with recording("assign") as recorder:
         recorder.rebind(output, recorder.read(x))
     if not output.persistable:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from irgrad.dialects.nn import SigmoidOp
 from irgrad.dialects.value import Value
 from irgrad.frontend.recording import operation
 from irgrad.tensor.promotion import as_float
@@ -25,6 +26,7 @@ __all__ = [
     "reciprocal",
     "round",
     "rsqrt",
+    "sigmoid",
     "sign",
     "sin",
     "sinh",
@@ -63,6 +65,7 @@ tan = _of_floats("tan", lambda x: x.sin() / x.cos(), "The tangent")
 sinh = _of_floats("sinh", _sinh, "The hyperbolic sine")
 cosh = _of_floats("cosh", lambda x: (x.exp() + (-x).exp()) * 0.5, "The hyperbolic cosine")
 tanh = _of_floats("tanh", Value.tanh, "The hyperbolic tangent")
+sigmoid = _of_floats("sigmoid", lambda x: x.emitter.emit(SigmoidOp, x), "`1 / (1 + exp(-x))`")
 erf = _of_floats("erf", Value.erf, "The error function")
 
 
@@ -87,7 +90,8 @@ def square(x: Value) -> Value:
 @operation
 def sign(x: Value) -> Value:
     """-1, 0 or 1. NaN gives 0."""
-    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+    zero = x.equal(0).where(floor(x), 0)  # through floor, the gradient is zero and not missing
+    return (x > 0).where(1, (x < 0).where(-x.full_like(1), zero))
 
 
 @operation

@@ -95,7 +95,7 @@ def _spell_out(index: Any, x: Value) -> list[Any]:
 
 @operation
 def getitem(x: Value, index: Any) -> Value:
-    """`x[index]` as in NumPy: ints, slices, None, `...` and at most one integer tensor or list."""
+    """`x[index]`, with ints, slices, None, `...` and at most one integer tensor or list."""
     parts = _spell_out(index, x)
     spans: list[tuple[Any, Any, int]] = []
     shape: list[Any] = []
@@ -124,9 +124,6 @@ def getitem(x: Value, index: Any) -> Value:
 
     indices, axis = lookup[0].astype(INT64), lookup[1]
     indices = (indices < 0).where(indices + filled_with_size(indices, x.size(axis)), indices)
-    picking = [at for at, part in enumerate(parts) if not isinstance(part, builtins.slice | None)]
-    if picking[-1] - picking[0] >= len(picking):  # NumPy puts separated picks first
-        x, axis = moveaxis(x, axis, 0), 0
     return _take(x, indices, axis)
 
 

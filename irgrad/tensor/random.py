@@ -35,7 +35,7 @@ def rand(shape: Any, dtype: Any = None) -> Value:
 
 @constant_operation
 def uniform(
-    shape: Any, dtype: Any = None, min: float = -1.0, max: float = 1.0, seed: int = 0
+    shape: Any, dtype: Any = None, min: float = 0.0, max: float = 1.0, seed: int = 0
 ) -> Value:
     """Uniform numbers from `min` to `max`. A `seed` other than 0 gives the same ones each run."""
     if seed:

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from irgrad.dialects.core import ConcatOp, DenseOp
+from irgrad.dialects.core import BroadcastOp, DenseOp, ReshapeOp
+from irgrad.dialects.core.shaping import SliceOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import INT64, Axes, require_kind
 from irgrad.dialects.value import Sizes, Value
@@ -31,11 +32,23 @@ def to_axes(axes: Any, x: Value) -> Axes:
     return tuple(chosen if chosen and x.rank else range(x.rank))
 
 
+def _copied_from(size: Value) -> Value | None:
+    """Looks through the ops of `shape(x)[0]`, so that a known size stays known."""
+    if made := size.made_by(SliceOp):
+        return SliceOp.fold(*made[0], **made[1])
+    made = size.made_by(ReshapeOp) or size.made_by(BroadcastOp)
+    return made[0][0] if made else None
+
+
 def to_size(size: Any) -> Any:
     """An int, or a tensor of one integer, as an entry of `Sizes`."""
     if not isinstance(size, Value):
         return operator.index(size)
     require_kind(size.spec, "iu")
+    if size.spec.count != 1:
+        raise ShapeError(f"a size must be one number, but is {size.spec}")
+    if (source := _copied_from(size)) is not None:
+        return to_size(source)
     if size.splat is not None:
         return size.splat
     return (size.reshape(()) if size.rank else size).astype(INT64)
@@ -47,12 +60,10 @@ def to_sizes(shape: Any) -> Sizes:
         return tuple(map(to_size, shape if isinstance(shape, np.ndarray) else as_list(shape)))
     if made := shape.made_by(DenseOp):
         return to_sizes(made[1]["value"].ravel())
-    if shape.rank == 0 or shape.shape == (1,):
+    if shape.rank == 0:
         return (to_size(shape),)
     if shape.rank != 1 or not isinstance(count := shape.shape[0], int):
         raise ShapeError(f"a shape needs one axis of a known size, but is {shape.spec}")
-    if made := shape.made_by(ConcatOp):
-        return tuple(size for piece in made[0] for size in to_sizes(piece))
     return tuple(to_size(shape.slice((at,), (1,))) for at in range(count))
 
 

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from irgrad.dialects.nn import LeakyReluOp, LogSoftmaxOp, ReluOp, SigmoidOp, SoftmaxOp
+from irgrad.dialects.nn import LeakyReluOp, LogSoftmaxOp, ReluOp, SoftmaxOp
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.arithmetic import clip
-from irgrad.tensor.elementary import tanh
+from irgrad.tensor.elementary import sigmoid, tanh
 from irgrad.tensor.sizes import to_axis
 
 __all__ = [
@@ -68,12 +68,6 @@ def hardsigmoid(x: Value, slope: float = 0.1666667, offset: float = 0.5) -> Valu
 def hardswish(x: Value) -> Value:
     """`x * relu6(x + 3) / 6`."""
     return x * relu6(x + 3) / 6
-
-
-@operation
-def sigmoid(x: Value) -> Value:
-    """`1 / (1 + exp(-x))`."""
-    return x.emitter.emit(SigmoidOp, x)
 
 
 @operation

@@ -231,7 +231,7 @@ def cross_entropy(
             losses, weights = _weighted(losses, classes, counts, weight)
         else:
             losses, weights = _weighted(-_picked(scores, classes).log(), classes, counts, weight)
-    if reduction == "none" and label.rank == input.rank:
+    if reduction == "none" and (label.rank == input.rank or label_smoothing):
         return losses.unsqueeze((axis,))
     return _reduce(losses, reduction, weights)
 

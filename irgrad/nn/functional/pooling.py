@@ -12,7 +12,7 @@ from irgrad.frontend.arguments import reject
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
 from irgrad.tensor.arithmetic import divide
-from irgrad.tensor.creation import zeros
+from irgrad.tensor.creation import ones
 from irgrad.tensor.manipulation import concat, narrow
 from irgrad.tensor.reductions import mean
 from irgrad.tensor.sizes import filled_with_size, replaced
@@ -69,7 +69,7 @@ def max_pool2d(
 
 def _window_areas(x: Value, totals: Value, windows: _Windows, exclusive: bool) -> Value:
     """How many elements of the image, and of its padding unless `exclusive`, each window holds."""
-    grid, area = zeros(totals.sizes[2:], INT64), 1
+    area = grid = ones(totals.sizes[2:], INT64)
     for axis, (span, step, low, high, _) in enumerate(zip(*windows, strict=True)):
         start = grid.positions(axis) * step - low
         end = filled_with_size(grid, x.size(axis + 2)) + (0 if exclusive else high)
