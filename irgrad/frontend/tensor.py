@@ -84,6 +84,10 @@ class Tensor:
 
     __bool__ = __int__ = __float__ = __array__ = item = numpy
 
+    def __deepcopy__(self, memo: Any) -> NoReturn:
+        # A copy would keep the name, and so would silently be the same parameter.
+        raise TypeError(f"cannot deep-copy '{self.name}': build a second layer, or use clone")
+
     def __repr__(self) -> str:
         return (
             f"{type(self).__name__}(name={self.name!r}, shape={self.shape}, dtype={self.dtype}, "

@@ -1,5 +1,6 @@
 """Bad input raises at the user's line, and says what is wrong."""
 
+import copy
 import re
 
 import numpy as np
@@ -121,6 +122,7 @@ MISUSE = [
     (lambda: paddle.assign(t(2), "x"), TypeError, "assign needs a Tensor as 'output'"),
     (lambda: bool(t(1) > 0), TypeError, "fetch it with Executor.run"),
     (lambda: t(1).numpy(), TypeError, "fetch it with Executor.run"),
+    (lambda: copy.deepcopy(nn.Linear(1, 1)), TypeError, "cannot deep-copy 'linear_0.w_0'"),
     (lambda: list(t(-1)), TypeError, "has no first axis of a known size"),
     (lambda: t(2).__setitem__(0, 1), TypeError, "cannot assign to items"),
     (lambda: t(2, 2)[[0], [1]], NotImplementedError, "one integer tensor or list"),
