@@ -1,10 +1,13 @@
 """Compares compiled code, and the module after each pass, with the interpreter."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from irgrad import ir
 from irgrad.dialects.specs import spec_of
+from irgrad.engine import compiler
 from irgrad.engine.pipelines import Lower
 from irgrad.passes.targets import find_target, runs_here
 
@@ -80,7 +83,8 @@ def symbolic(module, arrays):
 
 def check_compiled(module, arrays, target="host"):
     expected = module.interpret(*arrays)
-    assert_close(module.compile(target=target)(*arrays), expected, target)
+    with mock.patch.object(compiler, "interpret", side_effect=AssertionError("not run natively")):
+        assert_close(module.compile(target=target)(*arrays), expected, target)
 
 
 def check_each_pass(module, arrays):

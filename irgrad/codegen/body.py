@@ -150,7 +150,9 @@ class BodyWriter:
             return [self._load(op, None if op.guard is None else self.values[op.guard].ref)]
         if isinstance(op, StoreOp):
             value = self.values[op.operands[1]]
-            ref = (value if op.row is None else self._load(op, None) + value).ref
+            if op.row is not None and op.attrs["combine"] != "set":
+                value = self.instructions.combine(op.attrs["combine"], self._load(op, None), value)
+            ref = value.ref
             self.write(op, function.convert("zext", ref, "i8") if value.dtype == BOOL else ref)
             return []
         if isinstance(op, CheckIndexOp):

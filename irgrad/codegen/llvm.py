@@ -202,6 +202,8 @@ class Function:
             return left // right
         if isinstance(right, int) and right.bit_count() == 1:
             return self.binary("ashr", left, right.bit_length() - 1) if right > 1 else left
+        if not isinstance(right, int):  # an empty axis must not trap in code that it never runs
+            right = self.maximum(right, 1)
         # For a negative number, rounding down is the complement of the complement's quotient.
         sign = self.binary("ashr", left, 63)
         return self.binary("xor", self.binary("udiv", self.binary("xor", left, sign), right), sign)
@@ -209,19 +211,26 @@ class Function:
     def loop(
         self,
         start: Integer,
-        stop: Integer,
+        stop: Integer | Callable[[], Ref],
         step: int,
         carried: Sequence[Ref],
         body: Callable[[Integer, Sequence[Ref]], Sequence[Ref]],
         may_be_empty: bool = True,
     ) -> Sequence[Ref]:
-        """Runs `body` on each index with the carried values, which it returns anew."""
+        """Runs `body` on each index with the carried values, which it returns anew.
+
+        `stop` may also be a function that writes the test for another trip.
+        """
         if isinstance(start, int) and isinstance(stop, int):
             if stop <= start + step:
                 return body(start, carried) if start < stop else carried
             may_be_empty = False
-        name, outer, stop = f"loop{next(self._numbers)}", self._scopes[-1], as_ref(stop)
-        enter = self.binary("icmp slt", start, stop) if may_be_empty else None
+        name, outer = f"loop{next(self._numbers)}", self._scopes[-1]
+
+        def goes_on(index: Integer) -> Ref:
+            return stop() if callable(stop) else self.binary("icmp slt", index, stop)
+
+        enter = goes_on(start) if may_be_empty else None
         self._scopes.append(inner := _Scope(name))
         initial = [as_ref(start), *carried]
         current = [
@@ -229,7 +238,7 @@ class Function:
         ]
         results = body(current[0], current[1:])
         following = [self.binary("add", current[0], step), *results]
-        again = self.binary("icmp slt", following[0], stop)
+        again = goes_on(following[0])
         self._scopes.pop()
 
         def merge(first: Ref, later: Ref) -> str:

@@ -8,19 +8,26 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from irgrad.codegen.body import write_index
 from irgrad.codegen.llvm import Function, Integer, Ref, as_ref
 from irgrad.dialects import extents
+from irgrad.dialects.control import HostCallOp, IfOp, LoopOp, YieldOp
 from irgrad.dialects.core import DenseOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size
-from irgrad.dialects.functions import parameters_of, return_of
-from irgrad.dialects.kernel import CodeOp, LaunchOp
+from irgrad.dialects.functions import parameters_of
+from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad_runtime import abi
+
+KernelOf = Callable[[LaunchOp], tuple[Ref, Size]]
+"""Gives what the runtime is to get as a launch's kernel, and its count of tasks."""
+
+_DYNAMIC = IfOp | LoopOp | HostCallOp | SizeOp | RequireOp
+_STATIC = LaunchOp | ParameterOp | SetParameterOp | DenseOp | CodeOp | ReturnOp | YieldOp
 
 
 @dataclass(frozen=True)
@@ -28,43 +35,67 @@ class Signature:
     """What a planned function needs from its caller, each list in the order of the buffers."""
 
     symbols: list[str]
+    """Those of the inputs, and then the data symbols."""
     parameters: list[str]
     constants: list[DenseOp]
     launches: list[LaunchOp]
+    dynamic_ops: list[Operation]
+    """Those that need a frame: control flow, host calls, and what concerns data symbols."""
+
+
+def steps_of(block: Block) -> Iterator[Operation]:
+    """The ops of a block and of the regions in it, but not those inside kernels."""
+    for op in block.ops:
+        yield op
+        for region in () if isinstance(op, LaunchOp) else op.regions:
+            yield from steps_of(region.block)
 
 
 def signature_of(function: FuncOp, on_gpu: bool = False) -> Signature:
-    ops = list(function.body.block.ops)
+    ops = list(steps_of(function.body.block))
+    dynamic: list[Operation] = [op for op in ops if isinstance(op, _DYNAMIC)]
+    if on_gpu and dynamic:
+        message = "control flow, Python functions and sizes that depend on data run only on the CPU"
+        raise IRError(message).at(dynamic[0].location)
     for op in ops:
-        if not isinstance(
-            op, LaunchOp | ParameterOp | SetParameterOp | DenseOp | CodeOp | ReturnOp
-        ):
-            raise IRError("is not a kernel: run the pipeline lower first").at(op.location, op.name)
-        if not isinstance(op, LaunchOp):
-            continue
-        if on_gpu and not (
-            op.attrs["team"] and op.attrs["wave"] is not None and op.attrs["places"]
-        ):
-            message = "needs schedule for a GPU, group-waves and plan-memory to run first"
-            raise IRError(message).at(op.location, op.name)
-        if not on_gpu and (op.attrs["block"] is None or not op.attrs["places"]):
-            raise IRError("needs schedule and plan-memory to run first").at(op.location, op.name)
-    sizes = [size for argument in function.args for size in spec_of(argument.type).shape]
+        _require_lowered(op, on_gpu)
+    given = [size for argument in function.args for size in spec_of(argument.type).shape]
+    found = [size for op in dynamic for result in op.results for size in spec_of(result.type).shape]
+    found += [op.attrs["symbol"] for op in dynamic if isinstance(op, SizeOp)]
     return Signature(
-        sorted(extents.symbols(*sizes)),
+        sorted(extents.symbols(*given)) + sorted(extents.data_symbols(*found)),
         list(parameters_of(function)),
         [op for op in ops if isinstance(op, DenseOp)],
         [op for op in ops if isinstance(op, LaunchOp)],
+        dynamic,
     )
 
 
+def _require_lowered(op: Operation, on_gpu: bool) -> None:
+    message = None
+    if not isinstance(op, _STATIC | _DYNAMIC):
+        message = "is not a kernel: run the pipeline lower first"
+    elif isinstance(op, SetParameterOp | ReturnOp | YieldOp):
+        if not all(
+            isinstance(value.owner, LaunchOp) and value.has_one_use() for value in op.operands
+        ):
+            message = "needs kernel results of its own: run fuse first"
+    elif isinstance(op, LaunchOp) and on_gpu:
+        if not (op.attrs["team"] and op.attrs["wave"] is not None and op.attrs["places"]):
+            message = "needs schedule for a GPU, group-waves and plan-memory to run first"
+    elif isinstance(op, LaunchOp) and (op.attrs["block"] is None or not op.attrs["places"]):
+        message = "needs schedule and plan-memory to run first"
+    if message:
+        raise IRError(message).at(op.location, op.name)
+
+
 def attach_code(function: FuncOp, *sources: str) -> None:
-    block = function.body.block
-    for old in [op for op in block.ops if isinstance(op, CodeOp)]:
-        block.erase_op(old)
+    *ops, end = function.body.block.ops
+    for old in [op for op in ops if isinstance(op, CodeOp)]:
+        function.body.block.erase_op(old)
     for source in sources:
         code = CodeOp.make((), {"lines": tuple(source.splitlines())})
-        block.insert_op_before(code, return_of(function))
+        function.body.block.insert_op_before(code, end)
 
 
 def word(function: Function, table: Ref, position: int, element: str) -> Ref:
@@ -73,99 +104,129 @@ def word(function: Function, table: Ref, position: int, element: str) -> Ref:
     return function.pure(f"load {element}, {pointer}", element, 1, pointer)
 
 
-def write_step(
-    function: Function,
-    source: FuncOp,
-    signature: Signature,
-    kernel_of: Callable[[LaunchOp], tuple[Ref, Size]],
-    on_gpu: bool = False,
-) -> None:
-    """`kernel_of` gives what the runtime is to get as a launch's kernel, and its task count."""
-    runtime, table = Ref("%runtime", "ptr"), Ref("%buffers", "ptr")
-    launcher = word(function, runtime, 0, "ptr")
-    arena, size_table = (
-        word(function, table, abi.ARENA, "ptr"),
-        word(function, table, abi.SIZES, "ptr"),
-    )
-    sizes = {
-        name: word(function, size_table, at, "i64") for at, name in enumerate(signature.symbols)
-    }
-    returned = return_of(source).operands
-    outside = [*source.args, *signature.parameters, *(op.results[0] for op in signature.constants)]
-    positions = {key: at for at, key in enumerate(outside, abi.FIRST_TENSOR)}
-    first_result = abi.FIRST_TENSOR + len(outside)
-
-    def address(value: SSAValue) -> Ref:
-        """Read anew at each use, which is cheaper to compile than keeping it in a register."""
-        owner = value.owner
-        place = owner.attrs["places"][value.index] if isinstance(owner, LaunchOp) else None  # type: ignore[attr-defined]
-        if place == "result":
-            position = first_result + returned.index(value)
-        elif place == "parameter":
-            position = positions[value.get_user_of_unique_use().attrs["parameter_name"]]  # type: ignore[union-attr]
-        elif place is None:
-            position = positions[
-                owner.attrs["parameter_name"] if isinstance(owner, ParameterOp) else value
-            ]
-        else:
-            return function.offset(
-                arena, "i8", write_index(function, place + abi.ARENA_HEADER, sizes)
-            )
-        return function.pinned(f"load ptr, {function.offset(table, 'i64', position)}", "ptr")
-
-    def copy(target: Ref, value: SSAValue) -> None:
-        spec = spec_of(value.type)
-        size = as_ref(write_index(function, spec.count * spec.dtype.itemsize, sizes))
-        if on_gpu:
-            _fill(function, arguments, [target, address(value)], len(shared))
-            function.effect(f"call void {launcher.text}({runtime}, ptr null, {arguments}, {size})")
-        else:
-            function.effect(function.call("memmove", "ptr", target, address(value), size))
-
-    shared: list[Integer] = [arena, *sizes.values()]
-    most = max((len(op.body.args) for op in signature.launches), default=0)
-    arguments = function.stack("i64", len(shared) + max(most, 2 * on_gpu))
-    _fill(function, arguments, shared, 0)
-    if not on_gpu:
-        function.effect(f"store i64 0, {arena}")
-    for number, launch in enumerate(signature.launches, 1):
-        kernel, tasks = kernel_of(launch)
-        _fill(
-            function,
-            arguments,
-            [address(x) for x in (*launch.operands, *launch.results)],
-            len(shared),
-        )
-        count = as_ref(write_index(function, tasks, sizes))
-        function.effect(f"call void {launcher.text}({runtime}, {kernel}, {arguments}, {count})")
-        if launch.checks and not on_gpu:
-            with function.when(
-                function.binary("icmp ne", function.pinned(f"load i64, {arena}", "i64"), 0)
-            ):
-                function.leave(as_ref(number))
-    for op, at in copies_of(source):
-        is_write = isinstance(op, SetParameterOp)
-        position = positions[op.attrs["parameter_name"]] if is_write else first_result + at
-        copy(word(function, table, position, "ptr"), op.operands[at])
+def place_of(value: SSAValue) -> Any:
+    """Where the plan puts a kernel's result, or None for any other value."""
+    is_planned = isinstance(value, OpResult) and isinstance(value.op, LaunchOp)
+    return value.op.attrs["places"][value.index] if is_planned else None  # type: ignore[attr-defined]
 
 
 def copies_of(source: FuncOp) -> Iterator[tuple[Any, int]]:
-    """Each parameter write and result that waits in the arena: its op, and which operand it is."""
+    """Each parameter write that waits in the arena: its op, and which operand it is."""
     for op in source.body.block.ops:
-        for at, value in enumerate(
-            op.operands if isinstance(op, SetParameterOp | ReturnOp) else ()
-        ):
-            if not isinstance(value.owner, LaunchOp):
-                raise IRError("needs the result of a kernel: run fuse first").at(
-                    op.location, op.name
-                )
-            if not isinstance(value.owner.attrs["places"][value.owner.results.index(value)], str):
-                yield op, at
+        if isinstance(op, SetParameterOp) and place_of(op.operands[0]) != "parameter":
+            yield op, 0
 
 
-def _fill(function: Function, table: Ref, values: Sequence[Integer], start: int) -> None:
-    for at, value in enumerate(values, start):
-        function.effect(f"store {as_ref(value)}, {function.offset(table, 'i64', at)}")
+class StepWriter:
+    """Writes a step that is a straight run of kernels."""
+
+    def __init__(
+        self,
+        function: Function,
+        source: FuncOp,
+        signature: Signature,
+        kernel_of: KernelOf,
+        on_gpu: bool = False,
+    ) -> None:
+        self.function, self.source, self.signature = function, source, signature
+        self.kernel_of, self.on_gpu = kernel_of, on_gpu
+        self.runtime, self.table = Ref("%runtime", "ptr"), Ref("%buffers", "ptr")
+        self.arena = word(function, self.table, abi.ARENA, "ptr")
+        constants = (op.results[0] for op in signature.constants)
+        outside = [*source.args, *signature.parameters, *constants]
+        self.positions = {key: at for at, key in enumerate(outside, abi.FIRST_TENSOR)}
+        self.numbers = {launch: number for number, launch in enumerate(signature.launches, 1)}
+        self.first_buffer = 1 + len(signature.symbols)
+
+    def write(self) -> None:
+        self.arguments, self.sizes = self.open_arguments()
+        self.fill([self.arena], 0)
+        if not self.on_gpu:
+            self.function.effect(f"store i64 0, {self.arena}")
+        for op in self.source.body.block.ops:
+            self.write_op(op)
+        for op, at in copies_of(self.source):
+            self.copy(self.outside(op.attrs["parameter_name"]), op.operands[at])
+
+    def open_arguments(self) -> tuple[Ref, Mapping[str, Integer]]:
+        """The table that kernels get, with the sizes in it, and those sizes."""
+        function, symbols = self.function, self.signature.symbols
+        most = max([2, *(len(op.body.args) for op in self.signature.launches)])
+        self.arguments = function.stack("i64", self.first_buffer + most)
+        given = word(function, self.table, abi.SIZES, "ptr")
+        sizes = {name: word(function, given, at, "i64") for at, name in enumerate(symbols)}
+        self.fill(list(sizes.values()), 1)
+        return self.arguments, sizes
+
+    def write_op(self, op: Operation) -> None:
+        if not isinstance(op, LaunchOp):
+            return
+        function, (kernel, tasks) = self.function, self.kernel_of(op)
+        self.launch(
+            kernel, [self.address(x) for x in (*op.operands, *op.results)], self.size(tasks)
+        )
+        if op.checks and not self.on_gpu:
+            failed = function.pinned(f"load i64, {self.arena}", "i64")
+            self.stop_if(function.binary("icmp ne", failed, 0), self.numbers[op])
+
+    def launch(self, kernel: Ref, buffers: Sequence[Ref], tasks: Integer) -> None:
+        self.fill(buffers, self.first_buffer)
+        launcher = word(self.function, self.runtime, 0, "ptr").text
+        self.function.effect(
+            f"call void {launcher}({self.runtime}, {kernel}, {self.arguments}, {as_ref(tasks)})"
+        )
+
+    def stop_if(self, condition: Ref, status: int) -> None:
+        with self.function.when(condition):
+            self.function.leave(as_ref(status))
+
+    def size(self, size: Size) -> Integer:
+        return write_index(self.function, size, self.sizes)
+
+    def byte_count(self, value: SSAValue) -> Integer:
+        spec = spec_of(value.type)
+        return self.size(spec.count * spec.dtype.itemsize)
+
+    def fill(self, values: Sequence[Integer], start: int) -> None:
+        for at, value in enumerate(values, start):
+            self.function.effect(
+                f"store {as_ref(value)}, {self.function.offset(self.arguments, 'i64', at)}"
+            )
+
+    def outside(self, key: SSAValue | str | int) -> Ref:
+        """An input, a parameter, a constant, or the result at a position.
+
+        It is read anew at each use, which is cheaper to compile than keeping it in a register.
+        """
+        position = (
+            abi.FIRST_TENSOR + len(self.positions) + key
+            if isinstance(key, int)
+            else self.positions[key]
+        )
+        return self.function.pinned(
+            f"load ptr, {self.function.offset(self.table, 'i64', position)}", "ptr"
+        )
+
+    def address(self, value: SSAValue) -> Ref:
+        place, use = place_of(value), value.first_use
+        if place is None:
+            is_parameter = isinstance(value.owner, ParameterOp)
+            return self.outside(value.owner.attrs["parameter_name"] if is_parameter else value)  # type: ignore[union-attr]
+        if isinstance(place, str):
+            assert use is not None
+            user: Any = use.operation
+            return self.outside(use.index if place == "result" else user.attrs["parameter_name"])
+        return self.function.offset(self.arena, "i8", self.size(place + abi.ARENA_HEADER))
+
+    def copy(self, target: Ref, value: SSAValue, count: Integer | None = None) -> None:
+        """Copies all of `value`, or `count` bytes of it."""
+        source, count = self.address(value), self.byte_count(value) if count is None else count
+        if self.on_gpu:
+            self.launch(Ref("null", "ptr"), [target, source], count)
+        else:
+            self.function.effect(
+                self.function.call("memmove", "ptr", target, source, as_ref(count))
+            )
 
 
 def read_arguments(

@@ -1,6 +1,7 @@
 """One specialization of a function as object code, with all that is needed to call it."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -8,12 +9,14 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 from xdsl.parser import Parser
 
+from irgrad.codegen.dynamic_step import FramePlan
 from irgrad.codegen.ptx.emit_ptx import waves_of
 from irgrad.codegen.step import Signature, signature_of
 from irgrad.dialects.errors import describe_location
-from irgrad.dialects.extents import Size, product
+from irgrad.dialects.extents import Size, data_symbols, product, symbol
 from irgrad.dialects.extents_syntax import parse_extent
 from irgrad.dialects.functions import find_function, guards_of, return_of
 from irgrad.dialects.kernel import CodeOp, LaunchOp
@@ -42,6 +45,24 @@ class WaveInfo:
 
 
 @dataclass(frozen=True)
+class HostCallInfo:
+    callee: str
+    options: str
+    place: str | None
+    operands: list[StoredSpec]
+    results: list[StoredSpec]
+    slots: list[int]
+
+
+@dataclass(frozen=True)
+class FrameInfo:
+    symbols: list[str]
+    buffers: int
+    slots: int
+    host_calls: list[HostCallInfo]
+
+
+@dataclass(frozen=True)
 class Manifest:
     """Plain data, with extents as text."""
 
@@ -55,6 +76,8 @@ class Manifest:
     kernels: list[KernelInfo]
     waves: list[WaveInfo]
     """The kernels of a GPU. The object code is then only the step that launches them."""
+    frame: FrameInfo | None
+    """What a step with control flow, sizes from data or calls into Python needs besides."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +106,9 @@ class Artifact:
         fields = json.loads(data[:at])
         fields["kernels"] = [KernelInfo(**each) for each in fields["kernels"]]
         fields["waves"] = [WaveInfo(**each) for each in fields["waves"]]
+        if frame := fields["frame"]:
+            calls = [HostCallInfo(**each) for each in frame["host_calls"]]
+            fields["frame"] = FrameInfo(**frame | {"host_calls": calls})
         manifest = Manifest(**fields)
         constants = []
         for shape, dtype in fields["constants"]:
@@ -116,8 +142,9 @@ def load_size(size: StoredSize) -> Size:
     return size if isinstance(size, int) else parse_extent(Parser(Context(), size))
 
 
-def _store_spec(spec: TensorSpec) -> StoredSpec:
-    return list(map(_store_size, spec.shape)), spec.dtype.name
+def _store_specs(values: Iterable[SSAValue]) -> list[StoredSpec]:
+    specs = (spec_of(value.type) for value in values)
+    return [(list(map(_store_size, spec.shape)), spec.dtype.name) for spec in specs]
 
 
 def load_spec(stored: StoredSpec) -> TensorSpec:
@@ -126,13 +153,13 @@ def load_spec(stored: StoredSpec) -> TensorSpec:
 
 def _describe(function: FuncOp, signature: Signature, waves: list[WaveInfo]) -> Manifest:
     return Manifest(
-        symbols=signature.symbols,
+        symbols=[name for name in signature.symbols if not data_symbols(symbol(name))],
         guards=list(map(_store_size, guards_of(function))),
         arena=_store_size(from_attribute(function.attributes["arena"])),
-        inputs=[_store_spec(spec_of(x.type)) for x in function.args],
+        inputs=_store_specs(function.args),
         parameters=signature.parameters,
-        constants=[_store_spec(op.spec) for op in signature.constants],
-        results=[_store_spec(spec_of(x.type)) for x in return_of(function).operands],
+        constants=_store_specs(op.results[0] for op in signature.constants),
+        results=_store_specs(return_of(function).operands),
         kernels=[
             KernelInfo(
                 describe_location(op.location),
@@ -142,7 +169,25 @@ def _describe(function: FuncOp, signature: Signature, waves: list[WaveInfo]) -> 
             for op in signature.launches
         ],
         waves=waves,
+        frame=_describe_frame(FramePlan(function, signature), signature)
+        if signature.dynamic_ops
+        else None,
     )
+
+
+def _describe_frame(plan: FramePlan, signature: Signature) -> FrameInfo:
+    calls = [
+        HostCallInfo(
+            op.attrs["callee"],
+            op.attrs["options"],
+            describe_location(op.location),
+            _store_specs(op.operands),
+            _store_specs(op.results),
+            [plan.slots[result] for result in op.results],
+        )
+        for op in plan.host_calls
+    ]
+    return FrameInfo(signature.symbols, plan.buffers, len(plan.slots), calls)
 
 
 def _summarize(launch: LaunchOp) -> str:

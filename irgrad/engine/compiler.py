@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
 from irgrad.dialects import extents
 from irgrad.dialects.core.logic import bad_index_message
@@ -26,16 +27,17 @@ from irgrad.dialects.functions import (
     require_parameter,
 )
 from irgrad.dialects.literals import literal_key
-from irgrad.dialects.op import TensorOp
+from irgrad.dialects.op import Op
 from irgrad.dialects.specs import Axes, TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.text import to_text
 from irgrad.engine import cache
 from irgrad.engine.artifact import Artifact, load_size, load_spec
-from irgrad.engine.interpreter import require_inputs
+from irgrad.engine.interpreter import interpret, require_inputs
 from irgrad.engine.machines import open_machine
 from irgrad.engine.pipelines import Compile, run_passes
 from irgrad.passes.inline import inlined_copy
+from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
 MAX_REMEMBERED_SHAPES = 4096
@@ -73,7 +75,8 @@ class _Specialization:
             return None
 
         def resolve(size: extents.Size) -> Any:
-            return extents.substitute(size, sizes)
+            """A size that depends on data counts as 0, since the step makes room for it itself."""
+            return 0 if extents.data_symbols(size) else extents.substitute(size, sizes)
 
         specs = (*self.inputs, *self.parameter_specs, *self.results)
         return Extents(
@@ -129,6 +132,18 @@ class CompiledFunction:
             return code.step(sizes, inputs, [state[at] for at in code.positions])
         except CheckFailed as failure:
             raise code.explain(failure) from None
+        except AssumptionFailed:
+            pass
+        return self._interpret(inputs, state)
+
+    def _interpret(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
+        """For sizes that compiled code has refused: it names the fault, if they are one."""
+        values = dict(zip(self.parameters, state, strict=True))
+        results = interpret(self._module, inputs, values)
+        for array, new in zip(state, values.values(), strict=True):
+            if new is not array:
+                array[...] = new
+        return results
 
     def __call__(
         self,
@@ -154,6 +169,11 @@ class CompiledFunction:
             runs = [code.step.time_launches(sizes, inputs, state) for _ in range(repeats)]
         except CheckFailed as failure:
             raise code.explain(failure) from None
+        except AssumptionFailed:
+            self._interpret(inputs, tuple(staged))
+            raise ShapeError(
+                "these inputs lead to sizes that only the interpreter serves"
+            ) from None
         return [
             KernelTime(f"kernel{at}", kernel.place, kernel.summary, statistics.median(seconds))
             for at, (kernel, *seconds) in enumerate(zip(code.manifest.kernels, *runs, strict=True))
@@ -223,16 +243,18 @@ class CompiledFunction:
 
 def _fingerprint(function: FuncOp) -> str:
     """Differs wherever the function's text does, and is much quicker to get."""
-    block = function.body.block
-    numbers = {
-        value: at
-        for at, value in enumerate((*block.args, *(r for op in block.ops for r in op.results)))
-    }
-    digest = hashlib.sha256(f"{function.function_type}{function.attributes}".encode())
-    for op in block.ops:
-        own = [*map(literal_key, op.attrs.values())] if isinstance(op, TensorOp) else str(op)
+    numbers: dict[SSAValue, int] = {}
+    digest = hashlib.sha256(str(function.attributes).encode())
+    for op in function.walk():
+        blocks = [region.block for region in op.regions]
+        defined = [*op.results, *(argument for block in blocks for argument in block.args)]
+        numbers.update((value, at) for at, value in enumerate(defined, len(numbers)))
+        attrs = [*map(literal_key, op.attrs.values())] if isinstance(op, Op) else ()
+        shape = [spec_of(value.type) for value in defined], [len(block.ops) for block in blocks]
         operands = [numbers[operand] for operand in op.operands]
-        digest.update(repr((op.name, operands, own, describe_location(op.location))).encode())
+        digest.update(
+            repr((op.name, operands, attrs, shape, describe_location(op.location))).encode()
+        )
     return digest.hexdigest()
 
 

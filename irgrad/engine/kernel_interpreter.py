@@ -23,6 +23,9 @@ def run_kernel(
     buffers: dict[SSAValue, np.ndarray] = dict(
         zip(launch.body.args, (x.reshape(-1) for x in (*operands, *results)), strict=True)
     )
+    if launch.attrs["inherits"]:
+        kept = min(operands[0].size, results[0].size)
+        results[0].reshape(-1)[:kept] = operands[0].reshape(-1)[:kept]
     grid = outside.extend(list(launch.axes), launch.attrs["space"])
     if 0 not in grid.shape:
         _run_block(launch.body, grid, buffers, {})
@@ -81,7 +84,8 @@ def _store(op: StoreOp, buffer: np.ndarray, at: np.ndarray, value: np.ndarray, g
     at, value = (np.broadcast_to(array, grid.shape)[active] for array in (at, value))
     if ((at < 0) | (at >= buffer.size)).any():
         raise BadIndexError(f"a store leaves a result of {buffer.size} elements")
-    if op.row is None:
+    if op.row is None or op.attrs["combine"] == "set":
         buffer[at] = value
     else:
-        np.add.at(buffer, at, value)
+        with np.errstate(all="ignore"):
+            (np.add if op.attrs["combine"] == "sum" else np.maximum).at(buffer, at, value)

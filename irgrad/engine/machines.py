@@ -8,10 +8,12 @@ import numpy as np
 from irgrad.dialects.errors import IRError
 from irgrad.engine import cache
 from irgrad.engine.artifact import Artifact
+from irgrad.engine.frames import frame_layout
 from irgrad.passes.targets import GPUS, find_target, runs_here
 from irgrad_runtime.cuda.driver import get_device
 from irgrad_runtime.cuda.memory import DeviceArray
 from irgrad_runtime.cuda.step import DeviceStep, Wave
+from irgrad_runtime.dynamic_step import DynamicStep
 from irgrad_runtime.memory import aligned_copy
 from irgrad_runtime.step import Step
 
@@ -22,8 +24,10 @@ class Host:
         if not runs_here(self.target):
             raise IRError(f"this machine cannot run code for the target '{target}'")
 
-    def load(self, artifact: Artifact) -> Step:
-        return Step(artifact.code, artifact.constants)
+    def load(self, artifact: Artifact) -> Step | DynamicStep:
+        if artifact.manifest.frame is None:
+            return Step(artifact.code, artifact.constants)
+        return DynamicStep(artifact.code, artifact.constants, frame_layout(artifact.manifest))
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.empty(shape, dtype)

@@ -15,6 +15,7 @@ from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.decompose import Decompose
 from irgrad.passes.fuse import Fuse
 from irgrad.passes.group_waves import GroupWaves
+from irgrad.passes.hoist_invariants import HoistInvariants
 from irgrad.passes.inline import Inline
 from irgrad.passes.layout import Layout
 from irgrad.passes.plan_memory import PlanMemory
@@ -35,6 +36,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Specialize,
         Simplify,
         Layout,
+        HoistInvariants,
         SplitReductions,
         Fuse,
         Schedule,
@@ -68,6 +70,7 @@ class Lower(ArgSpecConvertible):
             Decompose(),
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
             Layout(),
+            HoistInvariants(),  # after layout, to take its copies of weights too
             SplitReductions(self.target),  # after layout, which orders the summed axes
             Fuse(self.target),
             Schedule(self.target),

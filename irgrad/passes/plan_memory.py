@@ -1,16 +1,21 @@
 """The `plan-memory` pass."""
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, zip_longest
+from itertools import accumulate, count, zip_longest
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from irgrad.dialects.extents import Size, ceildiv, is_nonnegative
-from irgrad.dialects.kernel import LaunchOp, LoadOp, StoreOp
+from irgrad.dialects.control import HostCallOp, LoopOp, RegionOp, YieldOp
+from irgrad.dialects.control.regions import yield_of
+from irgrad.dialects.extents import Size, ceildiv, data_symbols, is_nonnegative
+from irgrad.dialects.kernel import LaunchOp, LoadOp, RequireOp, SizeOp, StoreOp
 from irgrad.dialects.literals import to_attribute
+from irgrad.dialects.op import Op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.passes.estimates import typical
@@ -27,92 +32,164 @@ class PlanMemory(FunctionPass):
 
     Temporaries share the arena by liveness, and overwrite an operand that dies where they can.
     A parameter is written in place if no later kernel reads its old value or can fail. Otherwise
-    its new value waits in the arena, and is copied once the call has succeeded.
+    its new value waits in the arena, and is copied once the call has succeeded. A loop's state is
+    likewise written in place where it can be.
     """
 
     name = "plan-memory"
 
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
-        ops = list(function.body.block.ops)
-        launches = [op for op in ops if isinstance(op, LaunchOp)]
-        # The kernels of a wave run at the same time.
-        times: dict[Operation, int] = {
-            op: at if op.attrs["wave"] is None else op.attrs["wave"]
-            for at, op in enumerate(launches)
-        }
-        readers = Counter((x, times[op]) for op in launches for x in set(op.operands))
-        deaths = {x: times[op] for op in launches for x in op.operands}
-        deaths |= {x: len(ops) for op in ops if op not in times for x in op.operands}
-        commit = max((times[op] for op in launches if op.checks), default=-1)
-        parameters = {
-            op.attrs["parameter_name"]: op.results[0] for op in ops if isinstance(op, ParameterOp)
-        }
-
-        arena = _Arena()
-        slots: dict[SSAValue, int] = {}
-        places: dict[SSAValue, int | str] = {}
-        spent: dict[SSAValue, None] = {}
-        for launch, following in zip_longest(launches, launches[1:]):
-            time = times[launch]
-            own_operands = [x for x in launch.operands if readers[x, time] == 1]
-            dying = [x for x in dict.fromkeys(launch.operands) if x in slots and deaths[x] == time]
-            for result in launch.results:
-                user = result.get_user_of_unique_use()
-                if isinstance(user, ReturnOp):
-                    places[result] = "result"
-                    continue
-                if isinstance(user, SetParameterOp) and time > commit:
-                    old = parameters.get(user.attrs["parameter_name"])
-                    death = -1 if old is None else deaths.get(old, -1)
-                    is_last = death == time and old in own_operands
-                    if death < time or (is_last and _may_overwrite(launch, old, result)):
-                        places[result] = "parameter"
-                        continue
-                donors = [] if _has_short_runs(launch) else dying
-                donors = [x for x in donors if x in own_operands]
-                donor = next((x for x in donors if _may_overwrite(launch, x, result)), None)
-                if donor is not None:
-                    dying.remove(donor)
-                slots[result] = arena.take(_bytes(result)) if donor is None else slots[donor]
-                places[result] = slots[result]
-            unused = [
-                result for result in launch.results if result in slots and result not in deaths
-            ]
-            spent |= dict.fromkeys((*dying, *unused))
-            if times.get(following) != time:
-                arena.free += [slots[value] for value in spent]
-                spent.clear()
-
+        arena, places = _Arena(), dict[SSAValue, int | str]()
+        _BlockPlanner(function.body.block, arena, places).run()
         *offsets, total = accumulate(map(_stagger, arena.sizes), initial=0)
-        for launch in launches:
+        for launch in (op for op in function.walk() if isinstance(op, LaunchOp)):
             own = (places[result] for result in launch.results)
             launch.attrs["places"] = tuple(at if isinstance(at, str) else offsets[at] for at in own)
         function.attributes["arena"] = to_attribute(total)
 
 
+class _BlockPlanner:
+    """Fills in `places`, where a number stands for a part of the arena."""
+
+    def __init__(self, block: Block, arena: _Arena, places: dict[SSAValue, int | str]) -> None:
+        self.block, self.arena, self.places = block, arena, places
+        ops = list(block.ops)
+        self.steps = [
+            op
+            for op in ops
+            if isinstance(op, LaunchOp | RegionOp | HostCallOp | SizeOp | RequireOp)
+        ]
+        # The kernels of a wave run at the same time.
+        self.times: dict[Operation, int] = {
+            op: at if op.attrs.get("wave") is None else op.attrs["wave"]
+            for at, op in enumerate(self.steps)
+        }
+        self.readers = Counter((x, self.times[op]) for op in self.steps for x in set(op.operands))
+        self.deaths = {x: self.times[op] for op in self.steps for x in op.operands}
+        self.deaths |= {x: len(ops) for op in ops if op not in self.times for x in op.operands}
+        self.commit = max((self.times[op] for op in self.steps if _can_fail(op)), default=-1)
+        self.parameters = {
+            op.attrs["parameter_name"]: op.results[0] for op in ops if isinstance(op, ParameterOp)
+        }
+        self.temporaries: set[SSAValue] = set()
+
+    def run(self) -> None:
+        if isinstance(loop := self.block.parent_op(), LoopOp):
+            for at, value in enumerate(yield_of(self.block).operands[: loop.carried]):
+                chain = self._chain(value, self.block.args[at])
+                self.places.update(dict.fromkeys(chain, f"state{at}"))
+        spent: dict[SSAValue, None] = {}
+        for op, following in zip_longest(self.steps, self.steps[1:]):
+            time = self.times[op]
+            dying = [
+                x
+                for x in dict.fromkeys(op.operands)
+                if x in self.temporaries and self.deaths[x] == time
+            ]
+            for block in op.blocks if isinstance(op, RegionOp) else ():
+                _BlockPlanner(block, self.arena, self.places).run()
+            for result in op.results:
+                if isinstance(op, LaunchOp) and result not in self.places:
+                    self.places[result] = self._exit(op, result) or self._temporary(
+                        op, result, dying
+                    )
+            unused = [y for y in op.results if y in self.temporaries and y not in self.deaths]
+            spent |= dict.fromkeys((*dying, *unused))
+            if self.times.get(following) != time:
+                self.arena.release(self.places[value] for value in spent)
+                spent.clear()
+
+    def _is_free(self, old: SSAValue | None, launch: LaunchOp, result: SSAValue) -> bool:
+        """Whether `result` may be written over `old`."""
+        time = self.times[launch]
+        if old is None or self.deaths.get(old, -1) < time:
+            return True
+        is_last = (
+            self.deaths[old] == time and old in launch.operands and self.readers[old, time] == 1
+        )
+        return is_last and _may_overwrite(launch, old, result)
+
+    def _chain(self, value: SSAValue, state: SSAValue) -> list[SSAValue]:
+        """The values that can lead from a loop's state to `value`, all in the state's buffer."""
+        chain = []
+        while isinstance(launch := value.owner, LaunchOp):
+            chain.append(value)
+            base = (
+                launch.operands[0]
+                if launch.attrs["inherits"] and value is launch.results[0]
+                else None
+            )
+            if (
+                base is None
+                or not isinstance(base.owner, LaunchOp)
+                or not self._is_free(base, launch, value)
+            ):
+                is_apart = not any(each in self.places for each in chain)
+                return chain if is_apart and self._is_free(state, launch, value) else []
+            value = base
+        return []
+
+    def _exit(self, launch: LaunchOp, result: SSAValue) -> str | None:
+        user = result.get_user_of_unique_use()
+        if isinstance(user, SetParameterOp) and self.times[launch] > self.commit:
+            old = self.parameters.get(user.attrs["parameter_name"])
+            return "parameter" if self._is_free(old, launch, result) else None
+        return "result" if isinstance(user, ReturnOp | YieldOp) else None
+
+    def _temporary(self, launch: LaunchOp, result: SSAValue, dying: list[SSAValue]) -> int | str:
+        self.temporaries.add(result)
+        size = _bytes(result)
+        for donor in dying if launch.attrs["inherits"] or not _has_short_runs(launch) else ():
+            fits = isinstance(self.places[donor], str) or _bytes(donor) == size
+            if fits and self._is_free(donor, launch, result):
+                dying.remove(donor)
+                return self.places[donor]
+        return self.arena.take(size)
+
+
+def _can_fail(op: Op) -> bool:
+    if not isinstance(op, LaunchOp):
+        return True
+    return bool(op.checks) or any(data_symbols(_bytes(result)) for result in op.results)
+
+
 class _Arena:
-    """Slots that are reused whole, because symbolic sizes cannot be packed against each other."""
+    """Parts that are reused whole, because symbolic sizes cannot be packed against each other.
+
+    A size that depends on data gets a slot instead, which the step grows as it runs.
+    """
 
     def __init__(self) -> None:
         self.sizes: list[Size] = []
         self.free: list[int] = []
+        self.slots = (f"slot{number}" for number in count())
+        self.free_slots: list[str] = []
 
-    def take(self, size: Size) -> int:
+    def release(self, places: Iterable[int | str]) -> None:
+        for place in places:
+            if isinstance(place, str):
+                self.free_slots.append(place)
+            else:
+                self.free.append(place)
+
+    def take(self, size: Size) -> int | str:
+        if data_symbols(size):
+            return self.free_slots.pop() if self.free_slots else next(self.slots)
         recent = self.free[::-1]  # the last one freed is the likeliest to be in cache
-        fitting = [slot for slot in recent if is_nonnegative(self.sizes[slot] - size)]
-        snug = [slot for slot in fitting if typical(self.sizes[slot]) <= 4 * typical(size)]
-        smaller = [slot for slot in recent if is_nonnegative(size - self.sizes[slot])]
+        fitting = [part for part in recent if is_nonnegative(self.sizes[part] - size)]
+        snug = [part for part in fitting if typical(self.sizes[part]) <= 4 * typical(size)]
+        smaller = [part for part in recent if is_nonnegative(size - self.sizes[part])]
         if snug:
-            slot = min(snug, key=lambda slot: typical(self.sizes[slot]))
+            part = min(snug, key=lambda part: typical(self.sizes[part]))
         elif smaller:
-            slot = max(smaller, key=lambda slot: typical(self.sizes[slot]))
-            self.sizes[slot] = size
+            part = max(smaller, key=lambda part: typical(self.sizes[part]))
+            self.sizes[part] = size
         else:
             self.sizes.append(size)
             return len(self.sizes) - 1
-        self.free.remove(slot)
-        return slot
+        self.free.remove(part)
+        return part
 
 
 def _bytes(value: SSAValue) -> Size:
@@ -134,10 +211,15 @@ def _has_short_runs(launch: LaunchOp) -> bool:
     return any(run % lanes != 0 and typical(run) < 4 * lanes for run in runs)
 
 
-def _may_overwrite(launch: LaunchOp, operand: SSAValue | None, result: SSAValue) -> bool:
+def _may_overwrite(launch: LaunchOp, operand: SSAValue, result: SSAValue) -> bool:
     """Whether an element of `operand` is read only just before that of `result` is written."""
-    assert operand is not None
     old, new = spec_of(operand.type), spec_of(result.type)
+    if launch.attrs["inherits"] and result is launch.results[0]:
+        return (
+            list(launch.operands).count(operand) == 1
+            and operand is launch.operands[0]
+            and not launch.body.args[0].uses
+        )
     if (old.count, old.dtype.itemsize) != (new.count, new.dtype.itemsize):
         return False
     buffers = list(zip((*launch.operands, *launch.results), launch.body.args, strict=True))

@@ -12,7 +12,7 @@ def require_specialized(function: FuncOp, pass_name: str) -> None:
     """The function must be as `inline` and `specialize` leave it."""
     block = function.body.block
     mentions: set[tuple[str, type]] = set()
-    for op in (function, *block.ops):
+    for op in (function, *block.walk()):
         is_flat = not isinstance(op, CallOp)
         if isinstance(op, ParameterOp | SetParameterOp):
             name = op.attrs["parameter_name"]

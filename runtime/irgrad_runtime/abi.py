@@ -13,6 +13,17 @@ The step returns 0, or the number of the launch that failed, counted from 1. It 
 parameter, and the arena starts with three int64 words: the number of the failed check within that
 kernel, counted from 1, the bad index, and its limit.
 
+A step with control flow, sizes that depend on data or calls into Python gets a frame instead of the
+sizes. After the words named `FRAME_...` it holds the kernels' arguments (the arena, the inputs'
+symbols, the data symbols, and room for buffers), and then slots: an address and a capacity each.
+
+    i1 callback(ptr context, i64 request)
+
+is true if it fails, and the step then returns `CALLBACK_FAILED`. A request of 0 or more is the
+number of a host call, whose operands are the buffers in the arguments. `FIRST_RESERVE - n` asks
+that slot `n` hold `FRAME_BYTES` bytes. `POLL` asks whether to go on. A step that succeeds leaves
+the addresses of the results whose sizes depend on data as the buffers in the arguments.
+
 On a GPU the buffers are the device's, and the step only describes its launches. `kernel` is then
 the number of buffers in `arguments`, and `tasks` counts blocks of threads. A `kernel` of 0 asks for
 a copy of `tasks` bytes. Launches that need nothing of each other are the members of one kernel:
@@ -30,6 +41,10 @@ blocks sets its byte of `flags` to 1 once the host can read what it wrote.
 ENTRY = "step"
 ARENA, SIZES, FIRST_TENSOR = range(3)
 ARENA_HEADER = 64
+
+FRAME_CALLBACK, FRAME_CONTEXT, FRAME_BYTES, FRAME_LAUNCH, FRAME_ARGUMENTS = range(5)
+POLL, FIRST_RESERVE = -1, -2
+CALLBACK_FAILED, ASSUMPTION_FAILED = -1, -2
 
 WAVE_ENTRY = "wave"
 BLOCK_THREADS = 256

@@ -5,7 +5,9 @@ import math
 import os
 import platform
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -94,6 +96,18 @@ class Pool:
         self.call_step = ctypes.CFUNCTYPE(*_STEP_TYPES)(library["call_step"])
         self.call_short_step = ctypes.PYFUNCTYPE(*_STEP_TYPES)(library["call_step"])
         """Keeps the GIL, since getting it back from a busy thread can take milliseconds."""
+
+    @contextmanager
+    def timing(self, record: Callable[[float], None]) -> Iterator[ctypes.c_void_p]:
+        """A runtime that also gives `record` the seconds that each launch takes."""
+
+        @LAUNCH_TYPE
+        def timed(_: int, kernel: int, arguments: int, tasks: int) -> None:
+            start = time.perf_counter()
+            self.launch(self.runtime, kernel, arguments, tasks)
+            record(time.perf_counter() - start)
+
+        yield ctypes.cast(ctypes.pointer(timed), ctypes.c_void_p)
 
     def _reset(self) -> None:
         self._words[2:] = 0

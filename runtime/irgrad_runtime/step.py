@@ -1,7 +1,6 @@
 """A compiled step, loaded and ready to call on NumPy arrays."""
 
 import ctypes
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from irgrad_runtime import abi, jit
 from irgrad_runtime.memory import aligned_copy, aligned_empty
-from irgrad_runtime.pool import LAUNCH_TYPE, get_pool
+from irgrad_runtime.pool import get_pool
 
 SHORT_STEP_BYTES = 1 << 17
 """A step that touches less than this is over in some tens of microseconds."""
@@ -23,6 +22,11 @@ class CheckFailed(Exception):
     def __init__(self, launch: int, check: int, index: int, limit: int) -> None:
         super().__init__(launch, check, index, limit)
         self.launch, self.check, self.index, self.limit = launch, check, index, limit
+
+    @classmethod
+    def read(cls, status: int, arena: np.ndarray) -> "CheckFailed":
+        check, index, limit = arena[:24].view(np.int64).tolist()
+        return cls(status - 1, check - 1, index, limit)
 
 
 @dataclass(frozen=True)
@@ -67,8 +71,7 @@ class Step:
         call = pool.call_short_step if extents.touched_bytes < SHORT_STEP_BYTES else pool.call_step
         try:
             if failed := call(self._entry, runtime or pool.runtime, buffers):
-                check, index, limit = arena[:24].view(np.int64).tolist()
-                raise CheckFailed(failed - 1, check - 1, index, limit)
+                raise CheckFailed.read(failed, arena)
         finally:
             self._arenas.append(arena)
         return results
@@ -78,13 +81,6 @@ class Step:
     ) -> list[float]:
         """Makes one call, and gives the seconds that each launch took."""
         seconds: list[float] = []
-        pool = self._pool
-
-        @LAUNCH_TYPE
-        def timed(_: int, kernel: int, arguments: int, tasks: int) -> None:
-            start = time.perf_counter()
-            pool.launch(pool.runtime, kernel, arguments, tasks)
-            seconds.append(time.perf_counter() - start)
-
-        self(extents, inputs, parameters, ctypes.cast(ctypes.pointer(timed), ctypes.c_void_p))
+        with self._pool.timing(seconds.append) as runtime:
+            self(extents, inputs, parameters, runtime)
         return seconds

@@ -1,16 +1,19 @@
 """Every op and its gradient, compiled, against the interpreter."""
 
 import pytest
+from control_cases import CONTROL_CASES
 from differential import check_compiled, check_each_pass, cpu_targets, symbolic, with_gradient
 from op_cases import CASES
 
 from irgrad.engine.translate import translate
 
-cases = pytest.mark.parametrize("case", CASES, ids=str)
+cases = pytest.mark.parametrize("case", CASES + CONTROL_CASES, ids=str)
 
 
 def prepare(case, floats, open_sizes=False):
-    module, arrays = with_gradient(case.module(floats, open_sizes), case.arrays(floats))
+    module, arrays = case.module(floats, open_sizes), case.arrays(floats)
+    if case.op != "core.call_host":
+        module, arrays = with_gradient(module, arrays)
     return symbolic(module, arrays), arrays
 
 

@@ -7,8 +7,9 @@ from xdsl.dialects.func import FuncOp
 from irgrad.codegen.cpu.tiles import TileWriter
 from irgrad.codegen.cpu.transposes import TransposeWriter
 from irgrad.codegen.cpu.vectors import VectorWriter
+from irgrad.codegen.dynamic_step import DynamicStepWriter
 from irgrad.codegen.llvm import Function, Ref
-from irgrad.codegen.step import attach_code, read_arguments, signature_of, write_step
+from irgrad.codegen.step import StepWriter, attach_code, read_arguments, signature_of
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size, ceildiv, product
 from irgrad.dialects.kernel import LaunchOp
@@ -58,7 +59,9 @@ def write_module(source: FuncOp, target: Target) -> str:
         return Ref(kernels.setdefault(function.finish(), f"@kernel{len(kernels)}"), "ptr"), tasks
 
     step = Function(declarations)
-    write_step(step, source, signature, kernel_of)
+    (DynamicStepWriter if signature.dynamic_ops else StepWriter)(
+        step, source, signature, kernel_of
+    ).write()
     return "\n".join(
         [
             f'target triple = "{target.triple}"',

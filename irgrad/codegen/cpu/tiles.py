@@ -78,7 +78,12 @@ class TileWriter(VectorWriter):
         def write_block(start: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
             stop = function.minimum(function.add(start, depth), length) if depth else length
             self.summed = [
-                replace(summed[0], start=start, stop=stop, may_be_empty=not depth),
+                replace(
+                    summed[0],
+                    start=start,
+                    stop=stop,
+                    may_be_empty=not depth or not isinstance(length, int),
+                ),
                 *summed[1:],
             ]
             if self.panel is not None:

@@ -8,7 +8,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.ptx import assembly
 from irgrad.codegen.ptx.waves import Member, kernel_member, transfer_member, write_wave
-from irgrad.codegen.step import attach_code, copies_of, signature_of, write_step
+from irgrad.codegen.step import StepWriter, attach_code, copies_of, signature_of
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size
 from irgrad.dialects.kernel import LaunchOp
@@ -62,7 +62,7 @@ class EmitPTX(FunctionPass):
             )
 
         step = Function({})
-        write_step(step, function, signature, kernel_of, on_gpu=True)
+        StepWriter(step, function, signature, kernel_of, on_gpu=True).write()
         host = [
             f'target triple = "{llvm.get_process_triple()}"',
             f"define i64 @{abi.ENTRY}(ptr %runtime, ptr %buffers) {step.finish('ret i64 0')}",

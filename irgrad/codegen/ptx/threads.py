@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 from xdsl.ir import Operation
 
 from irgrad.codegen.body import BodyWriter, memory_element, write_index
@@ -17,7 +18,7 @@ from irgrad.codegen.ptx.function import BYTES, WIDEST_ACCESS, Mask, ThreadFuncti
 from irgrad.dialects.extents import Size, stride, substitute
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by
-from irgrad.dialects.specs import spec_of
+from irgrad.dialects.specs import BOOL, spec_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class _Store:
     pointer: Ref
     values: list[Ref]
     mask: Mask
-    adds: bool = False
+    merge: tuple[str, np.dtype] | None = None
+    """How the value is combined with the one in memory, and its dtype."""
 
 
 class ThreadWriter(BodyWriter):
@@ -128,8 +130,14 @@ class ThreadWriter(BodyWriter):
             if isinstance(op, StoreOp) and op.row is not None:
                 owns = self.may_add(self.function.to_index(self.values[op.row].ref))
                 mask = self.function.both(self.mask, owns, self._may_write(op))
-                value = self.values[op.operands[1]].ref
-                self._pending.append(_Store(self.address(op), [value], mask, adds=True))
+                value, how = self.values[op.operands[1]], op.attrs["combine"]
+                ref = (
+                    self.function.convert("zext", value.ref, "i8")
+                    if value.dtype == BOOL
+                    else value.ref
+                )
+                merge = None if how == "set" else (how, value.dtype)
+                self._pending.append(_Store(self.address(op), [ref], mask, merge))
             else:
                 super().write_ops([op])
 
@@ -138,10 +146,11 @@ class ThreadWriter(BodyWriter):
         for store in self._pending:
             with function.where(store.mask):
                 values = store.values
-                if store.adds:
-                    opcode = "add" if values[0].element[0] == "i" else "fadd"
-                    (old,) = function.load(store.pointer, values[0].element)
-                    values = [function.binary(opcode, old, values[0])]
+                if store.merge:
+                    how, dtype = store.merge
+                    refs = (*function.load(store.pointer, values[0].element), *values)
+                    both = (self.instructions.wrap(ref, dtype) for ref in refs)
+                    values = [self.instructions.combine(how, *both).ref]
                 function.store(store.pointer, values)
         self._pending.clear()
 

@@ -51,16 +51,25 @@ class HostCallOp(Op):
 
 
 def run_on_host(
-    callee: str, options: str, operands: Sequence[np.ndarray], declared: Sequence[TensorSpec]
+    callee: str,
+    options: str,
+    operands: Sequence[np.ndarray],
+    declared: Sequence[TensorSpec],
+    place: str | None = None,
 ) -> list[np.ndarray]:
+    """An exception from the function itself passes through as it is."""
     if callee not in HOST_FUNCTIONS:
-        raise IRError(f"no Python function is registered as '{callee}'")
-    results = list(map(np.asarray, HOST_FUNCTIONS[callee](options, *map(np.array, operands))))
-    if len(results) != len(declared):
-        raise ShapeError(f"'{callee}' must give {len(declared)} arrays, but gives {len(results)}")
-    for at, (result, spec) in enumerate(zip(results, declared, strict=True)):
-        require_match(f"result {at} of '{callee}'", TensorSpec.of(result), spec)
-    return [np.array(result, order="C") for result in results]
+        raise IRError(f"no Python function is registered as '{callee}'", place)
+    returned = HOST_FUNCTIONS[callee](options, *map(np.array, operands))
+    results = [np.array(result, order="C") for result in returned]
+    try:
+        if len(results) != len(declared):
+            raise ShapeError(f"'{callee}' must give {len(declared)} arrays, not {len(results)}")
+        for at, (result, spec) in enumerate(zip(results, declared, strict=True)):
+            require_match(f"result {at} of '{callee}'", TensorSpec.of(result), spec)
+    except IRError as error:
+        raise type(error)(error.message, place) from None
+    return results
 
 
 def call_host(

@@ -10,11 +10,12 @@ from irgrad.dialects.kernel.loops import (
     StoreOp,
     YieldOp,
 )
-from irgrad.dialects.kernel.maps import ContractOp, FoldOp, MapOp, MappedReduceOp
+from irgrad.dialects.kernel.maps import AddRowsOp, ContractOp, FoldOp, MapOp, MappedReduceOp
 from irgrad.dialects.kernel.sizes import RequireOp, SizeOp
 
 __all__ = [
     "AccessOp",
+    "AddRowsOp",
     "CodeOp",
     "ContractOp",
     "FoldOp",

@@ -4,6 +4,7 @@ Inside a kernel a tensor is a flat buffer. Loop axes are named symbols, so that 
 load and store is an `Extent` that passes can reason about. Arithmetic is the core pointwise ops.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -20,6 +21,7 @@ from irgrad.dialects.op import Op
 from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
 
 Combine = Literal["sum", "max", "min", "dot"]
+_PLACE = re.compile(r"result|parameter|(state|slot)[0-9]+")
 
 
 def _require_results(op: Op, *specs: TensorSpec) -> None:
@@ -60,8 +62,10 @@ class _NestOp(Op):
 class LaunchOp(_NestOp):
     """Runs its body once for each index `i0`, `i1`, ... of `space`, in any order.
 
-    The block's arguments are the operands' buffers, and then the results'. The other attributes
-    change no result. `schedule` writes these:
+    The block's arguments are the operands' buffers, and then the results'. If it `inherits`, its
+    first result starts as the elements of its first operand, cut short or followed by zeros.
+
+    The other attributes change no result. `schedule` writes these:
 
     - `block`: how many indices along each axis make one task;
     - `vector`: the axes that run in vector lanes, and `lanes`: how many lanes;
@@ -78,7 +82,8 @@ class LaunchOp(_NestOp):
     `group-waves` writes `wave`: kernels with the same number may run at the same time.
 
     `plan-memory` writes `places`: for each result its offset in the arena, or `"result"` or
-    `"parameter"` when it is written straight to where the function puts it.
+    `"parameter"` when it is written straight to where its block puts it. `"state0"` is the buffer
+    of a loop's first carried value, and `"slot0"` one that grows to a size that depends on data.
     """
 
     name = "kernel.launch"
@@ -89,6 +94,7 @@ class LaunchOp(_NestOp):
         self,
         *operands: TensorSpec,
         space: Shape,
+        inherits: bool = False,
         block: Shape | None = None,
         vector: tuple[str, ...] = (),
         lanes: int = 1,
@@ -99,7 +105,7 @@ class LaunchOp(_NestOp):
         panel: tuple[int, ...] = (),
         along: tuple[str, ...] = (),
         wave: int | None = None,
-        places: tuple[Size | Literal["result", "parameter"], ...] = (),
+        places: tuple[Size | str, ...] = (),
     ) -> None:
         if self.yielded or self.body.arg_types != (*self.operand_types, *self.result_types):
             raise IRError("needs a block that takes its operands and results, and yields nothing")
@@ -109,8 +115,13 @@ class LaunchOp(_NestOp):
             n.bit_count() != 1 or n < 0 for n in (*panel, team or 1)
         ):
             raise IRError("needs powers of two as its team and as the four sizes of its panel")
-        if len(places) not in (0, len(self.results)):
+        named = (_PLACE.fullmatch(place) for place in places if isinstance(place, str))
+        if len(places) not in (0, len(self.results)) or not all(named):
             raise IRError("needs a place for each result")
+        if inherits and not (
+            operands and self.results and operands[0].dtype == spec_of(self.results[0].type).dtype
+        ):
+            raise IRError("needs an operand and a result of one dtype in order to inherit")
         if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):
             raise IRError("needs at most 256 lanes, a power of two, and tiles from 1 to 256")
 
@@ -226,12 +237,18 @@ class LoadOp(AccessOp):
 
 
 class StoreOp(AccessOp):
-    """Writes an element of a result. With a row from data, it adds to the element instead."""
+    """Writes an element of a result. With a row from data, it applies `combine` to the old one."""
 
     name = "kernel.store"
 
     def check(
-        self, buffer: TensorSpec, value: TensorSpec, *extras: TensorSpec, at: Size, step: Size = 0
+        self,
+        buffer: TensorSpec,
+        value: TensorSpec,
+        *extras: TensorSpec,
+        at: Size,
+        step: Size = 0,
+        combine: Literal["sum", "max", "set"] = "sum",
     ) -> None:
         if self._check_row(extras) or value != ScalarSpec((), buffer.dtype):
             raise IRError(f"needs one element to put in {buffer}")

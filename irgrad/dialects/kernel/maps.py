@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from irgrad.dialects import extents
+from irgrad.dialects.core.indexing import ScatterAddOp, ScatterSetOp
 from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import Bounds, Index, ViewOp
@@ -202,3 +203,16 @@ class ContractOp(FoldOp):
         position = extents.flatten(self.attrs["rhs"], spec_of(self.operands[1].type).shape)
         is_reused = name not in extents.symbols(*self.attrs["lhs"], *self.attrs["over"])
         return long_axes[-1] if is_reused and extents.stride(position, name) == 1 else None
+
+
+class AddRowsOp(_MappedOp):
+    """A table plus a `core.scatter_add` of `rows`. In a loop that is done in place."""
+
+    name = "kernel.add_rows"
+    infer = staticmethod(ScatterSetOp.infer)
+
+    @staticmethod
+    def evaluate(
+        table: np.ndarray, rows: np.ndarray, indices: np.ndarray, *, batch: int
+    ) -> np.ndarray:
+        return table + ScatterAddOp.evaluate(rows, indices, batch=batch, shape=table.shape)

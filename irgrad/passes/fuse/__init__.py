@@ -1,21 +1,26 @@
 """The `fuse` pass."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, Region
 
 from irgrad.dialects import core
+from irgrad.dialects.control import RegionOp, YieldOp
+from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import LaunchOp
-from irgrad.dialects.state import ParameterOp, SetParameterOp
+from irgrad.dialects.kernel import FoldOp, LaunchOp
+from irgrad.dialects.op import copy_op
+from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.passes.fuse.axes import simplify_axes
 from irgrad.passes.fuse.bodies import KernelWriter
 from irgrad.passes.fuse.groups import Group, Grouping, Kind
+from irgrad.passes.fuse.reads import inherits, is_elementwise
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
-from irgrad.passes.rewriting import FunctionPass, Rewriter, remove_dead
+from irgrad.passes.rewriting import FunctionPass, Rewriter
 from irgrad.passes.targets import Gpu, find_machine
 
 
@@ -37,47 +42,60 @@ class Fuse(FunctionPass):
 
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
-        block = function.body.block
-        remove_dead(reversed(block.ops))
-        exits = [op for op in block.ops if isinstance(op, SetParameterOp | ReturnOp)]
-        outputs = {_own_output(op, at): op for op in exits for at in range(len(op.operands))}
-        ops = [op for op in block.ops if op not in exits]
-        roots = choose_roots(ops, outputs, isinstance(find_machine(self.target), Gpu))
-        grouping = Grouping(roots)
-        sources = [op for op in ops if not op.operands and not is_fusible(op)]
-        for op in ops:
-            if op in roots and (op.operands or is_fusible(op)):
-                grouping.add(op)
-        _delay_updates(grouping, outputs)
+        _fuse(function.body, isinstance(find_machine(self.target), Gpu))
 
-        needed = {
-            value.owner
-            for op, accesses in grouping.accesses.items()
-            for value, _ in accesses
-            if grouping.group_of.get(value.owner) is not grouping.group_of[op]  # type: ignore[arg-type]
-        }
-        rewriter = Rewriter(function)
-        rewriter.sweep(sources)
-        for group in grouping.order():
-            if not is_fusible(group.members[0]):
-                rewriter.sweep(group.members)
-                continue
-            stored = [op for op in group.members if op in needed or op in outputs]
-            launch, operands = KernelWriter(group, grouping, stored).launch()
-            launch.operands = [rewriter.values[operand] for operand in operands]
-            simplify_axes(launch, keep_last=group.kind is Kind.TILED)
-            rewriter.block.add_op(launch)
-            for op, result in zip(stored, launch.results, strict=True):
-                rewriter.replace(op.results[0], result)
-        rewriter.sweep(exits)
-        rewriter.commit()
+
+def _fuse(region: Region, on_gpu: bool) -> None:
+    block = region.block
+    remove_dead(reversed(block.ops))
+    exits = [op for op in block.ops if isinstance(op, SetParameterOp | ReturnOp | YieldOp)]
+    outputs = {_own_output(op, at): op for op in exits for at in range(len(op.operands))}
+    sources = [op for op in block.ops if isinstance(op, ParameterOp | DataOp | core.DenseOp)]
+    others = {*exits, *sources}
+    ops = [op for op in block.ops if op not in others]
+    roots = choose_roots(ops, outputs, on_gpu) | set(sources)
+    grouping = Grouping(roots)
+    for op in ops:
+        if op in roots:
+            grouping.add(op)
+    _delay_updates(grouping, outputs)
+
+    needed = {
+        value.owner
+        for op, accesses in grouping.accesses.items()
+        for value, _ in accesses
+        if grouping.group_of.get(value.owner) is not grouping.group_of[op]  # type: ignore[arg-type]
+    }
+    rewriter = Rewriter(region)
+    rewriter.sweep(sources)
+    for group in grouping.order():
+        if not is_fusible(first := group.members[0]):
+            rewriter.insert(copy := copy_op(first, rewriter.values))
+            for old, new in zip(first.results, copy.results, strict=True):
+                rewriter.replace(old, new)
+            for inner in copy.regions if isinstance(copy, RegionOp) else ():
+                _fuse(inner, on_gpu)
+            continue
+        stored = [op for op in group.members if op in needed or op in outputs]
+        launch, operands = KernelWriter(group, grouping, stored).launch()
+        launch.operands = [rewriter.values[operand] for operand in operands]
+        simplify_axes(launch, keep_last=group.kind is Kind.TILED)
+        rewriter.block.add_op(launch)
+        for op, result in zip(stored, launch.results, strict=True):
+            rewriter.replace(op.results[0], result)
+    rewriter.sweep(exits)
+    rewriter.commit()
 
 
 def _own_output(exit: Operation, position: int) -> Operation:
     """An op that stands for the write of one result or parameter."""
     value = exit.operands[position]
-    if isinstance(value.owner, LaunchOp) and value.has_one_use():
-        return value.owner
+    if isinstance(owner := value.owner, Operation) and value.has_one_use():
+        is_own_kernel = is_fusible(owner) and not (
+            is_elementwise(owner) or isinstance(owner, FoldOp)
+        )
+        if is_own_kernel or isinstance(owner, LaunchOp):
+            return owner
     location = value.owner.location if isinstance(value.owner, Operation) else exit.location
     output = core.IdentityOp.make([value], {}, [value.type], location)
     output.results[0].name_hint = value.name_hint
@@ -88,19 +106,21 @@ def _own_output(exit: Operation, position: int) -> Operation:
 
 
 def _delay_updates(grouping: Grouping, outputs: Mapping[Operation, Operation]) -> None:
-    """A parameter can be written in place only after its readers, and after all that can fail."""
-    readers: dict[str, list[Group]] = {}
+    """A buffer is overwritten only after its readers, and a parameter after all that can fail."""
+    readers: dict[object, list[Group]] = defaultdict(list)
     failing = []
-    value: SSAValue
     for op, accesses in grouping.accesses.items():
-        if isinstance(op, PointwiseOp) and op.can_fail:
+        if not is_fusible(op) or (isinstance(op, PointwiseOp) and op.can_fail):
             failing.append(grouping.group_of[op])
         for value, _ in accesses:
-            if isinstance(value.owner, ParameterOp):
-                readers.setdefault(value.owner.attrs["parameter_name"], []).append(
-                    grouping.group_of[op]
-                )
-    for output, exit in outputs.items():
-        if isinstance(exit, SetParameterOp) and output in grouping.group_of:
-            earlier = [*failing, *readers.get(exit.attrs["parameter_name"], ())]
-            grouping.run_after(grouping.group_of[output], earlier)
+            key = (
+                value.owner.attrs["parameter_name"]
+                if isinstance(value.owner, ParameterOp)
+                else value
+            )
+            readers[key].append(grouping.group_of[op])
+    for op, group in grouping.group_of.items():
+        if inherits(op):
+            grouping.run_after(group, readers[op.operands[0]])
+        if isinstance(exit := outputs.get(op), SetParameterOp):
+            grouping.run_after(group, [*failing, *readers[exit.attrs["parameter_name"]]])

@@ -11,11 +11,12 @@ from irgrad.dialects.core.shaping import reshape_index
 from irgrad.dialects.extents import Size, flatten, is_nonnegative, product
 from irgrad.dialects.families import Bounds, Index, PointwiseOp, ViewOp
 from irgrad.dialects.kernel import FoldOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
+from irgrad.dialects.kernel.grids import identity
 from irgrad.dialects.literals import literal_key
-from irgrad.dialects.op import OPS, Op
+from irgrad.dialects.op import OPS, Op, TensorOp
 from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of
 from irgrad.passes.fuse.groups import Group, Grouping, row_rank, shape_of
-from irgrad.passes.fuse.reads import fold_extents, fold_reads, spec
+from irgrad.passes.fuse.reads import SCATTERS, fold_extents, fold_reads, inherits, spec
 
 
 class KernelWriter:
@@ -32,17 +33,27 @@ class KernelWriter:
         self.row = extents.axes("i", group.rows)
 
     def launch(self) -> tuple[LaunchOp, list[SSAValue]]:
-        first = self.group.members[0]
+        first: Any = self.group.members[0]
+        if inherits(first):
+            self._buffer(first.operands[0])
         if isinstance(first, core.ConcatOp):
             space = self._write_concat(first)
-        elif isinstance(first, core.ScatterAddOp):
+        elif type(first) in SCATTERS:
             space = self._write_scatter(first)
+        elif inherits(first):
+            space = (0,)  # a change of length leaves nothing to compute
         else:
             space = self._write_members(self.group.members)
         self.outer.add_op(YieldOp.make((), {}))
         anchor = next((op for op in self.group.members if isinstance(op, FoldOp)), first)
         types = [op.results[0].type for op in self.stored]
-        launch = LaunchOp.make((), {"space": space}, types, anchor.location, [Region(self.outer)])
+        launch = LaunchOp.make(
+            (),
+            {"space": space, "inherits": inherits(first)},
+            types,
+            anchor.location,
+            [Region(self.outer)],
+        )
         return launch, list(self.inputs)
 
     def _write_members(self, members: Sequence[Operation]) -> Shape:
@@ -95,15 +106,22 @@ class KernelWriter:
             start = start + spec(piece).shape[axis]  # type: ignore[assignment]
         return space
 
-    def _write_scatter(self, op: core.ScatterAddOp) -> Shape:
+    def _write_scatter(self, op: TensorOp) -> Shape:
         """Threads take columns, never indices, so repeated rows add up in order."""
-        (rows, indices), batch, shape = op.operands, op.attrs["batch"], op.spec.shape
+        (*table, rows, indices), batch, shape = op.operands, op.attrs["batch"], op.spec.shape
+        combine, dtype = SCATTERS[type(op)], op.spec.dtype
         space = shape[:batch] + shape[batch + 1 :]
         outer = extents.axes("i", space)
         lead, rest = outer[:batch], outer[batch:]
 
         def clear(row: Index) -> list[SSAValue]:
-            self._store(op, (*lead, *row, *rest), self._scalar(0, op.spec.dtype))
+            index = (*lead, *row, *rest)
+            first = (
+                self._element(table[0], index)
+                if table
+                else self._scalar(identity(combine, dtype), dtype)
+            )
+            self._store(op, index, first)
             return []
 
         def add(pick: Index) -> list[SSAValue]:
@@ -111,11 +129,13 @@ class KernelWriter:
                 self._element(rows, (*lead, *pick, *rest)),
                 self._element(indices, (*lead, *pick)),
             )
-            attrs = {"at": flatten((*lead, 0, *rest), shape), "step": product(shape[batch + 1 :])}
+            at, step = flatten((*lead, 0, *rest), shape), product(shape[batch + 1 :])
+            attrs = {"at": at, "step": step, "combine": combine}
             self.block.add_op(StoreOp.make((self.results[op], term, row), attrs, (), op.location))
             return []
 
-        self._loop(shape[batch : batch + 1], clear)
+        if not inherits(op):
+            self._loop(shape[batch : batch + 1], clear)
         self._loop(spec(indices).shape[batch:], add)
         return space
 
@@ -194,10 +214,6 @@ class KernelWriter:
             (table, indices), batch = op.operands, op.attrs["batch"]
             shape, picked = spec(table).shape, spec(indices).rank
             row = self._element(indices, index[:picked], guard)
-            while (
-                isinstance(table.owner, core.ReshapeOp) and table.owner not in self.grouping.roots
-            ):
-                table = table.owner.operands[0]
             at = flatten((*index[:batch], 0, *index[picked:]), shape)
             return self._load(table, at, guard, row, product(shape[batch + 1 :]))
         if isinstance(op, core.IotaOp):
@@ -219,10 +235,16 @@ class KernelWriter:
         row: SSAValue | None = None,
         step: Size = 0,
     ) -> SSAValue:
+        operands = [self._buffer(value), *(extra for extra in (guard, row) if extra is not None)]
+        return self._emit(LoadOp, operands, {"at": at, "step": step}, spec(value).dtype, [at])
+
+    def _buffer(self, value: SSAValue) -> SSAValue:
+        """The block argument for a root or an input, or for a reshape of one."""
+        while isinstance(value.owner, core.ReshapeOp) and value.owner not in self.grouping.roots:
+            value = value.owner.operands[0]
         if value not in self.inputs:
             self.inputs[value] = self.outer.insert_arg(value.type, len(self.inputs))
-        operands = [self.inputs[value], *(extra for extra in (guard, row) if extra is not None)]
-        return self._emit(LoadOp, operands, {"at": at, "step": step}, spec(value).dtype, [at])
+        return self.inputs[value]
 
     def _test(self, bounds: Bounds) -> SSAValue | None:
         tests = []

@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from irgrad.dialects.extents import Size, axes, flatten, lies_within, product
 from irgrad.dialects.families import Index
 from irgrad.dialects.kernel import FoldOp
+from irgrad.dialects.op import Op
 from irgrad.dialects.specs import Shape
 from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.reads import element_reads, fold_reads, is_elementwise, spec
@@ -67,10 +68,12 @@ class Grouping:
         self.group_of: dict[Operation, Group] = {}
         self.accesses: dict[Operation, list[Access]] = {}
         self._siblings: dict[object, Group] = {}
+        self._barrier: list[Group] = []
+        """The last op that finds or checks a size, which all later ones may rely on."""
 
     def add(self, root: Operation) -> None:
         self.accesses[root] = accesses = list(dict.fromkeys(self._trace(root)))
-        sources = self._groups_behind(value for value, _ in accesses)
+        sources = self._groups_behind(accesses)
         kind = _kind_of(root)
         behind = 0
         for source in sources:
@@ -93,7 +96,9 @@ class Grouping:
         group.members.append(root)
         self.group_of[root] = group
         self._siblings.update(dict.fromkeys(keys, group))
-        self.run_after(group, self._groups_behind(value for value, _ in accesses))
+        self.run_after(group, self._groups_behind(accesses))
+        if kind is Kind.ALONE and isinstance(root, Op) and not root.is_pure:
+            self._barrier = [group]
 
     def run_after(self, group: Group, others: Iterable[Group]) -> None:
         """Puts `group` after each of `others` that does not itself need it."""
@@ -119,9 +124,10 @@ class Grouping:
                 done[stack.pop()] = None
         return list(done)
 
-    def _groups_behind(self, values: Iterable[SSAValue]) -> list[Group]:
-        owners: Iterator = (value.owner for value in values)
-        return list(dict.fromkeys(self.group_of[op] for op in owners if op in self.group_of))
+    def _groups_behind(self, accesses: Iterable[Access]) -> list[Group]:
+        owners: Iterator = (value.owner for value, _ in accesses)
+        producers = (self.group_of[op] for op in owners if op in self.group_of)
+        return list(dict.fromkeys([*producers, *self._barrier]))
 
     def _trace(self, root: Operation) -> Iterator[Access]:
         index = axes("i", shape_of(root))

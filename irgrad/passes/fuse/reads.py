@@ -5,11 +5,20 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import core
-from irgrad.dialects.extents import Size, axes
+from irgrad.dialects.control import RegionOp
+from irgrad.dialects.extents import Size, axes, data_symbols
 from irgrad.dialects.families import Index, PointwiseOp, ViewOp
-from irgrad.dialects.kernel import FoldOp
+from irgrad.dialects.kernel import AddRowsOp, FoldOp, MapOp
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.specs import Shape, TensorSpec, spec_of
+
+SCATTERS: dict[type[Operation], str] = {
+    core.ScatterAddOp: "sum",
+    core.ScatterMaxOp: "max",
+    core.ScatterSetOp: "set",
+    AddRowsOp: "sum",
+}
+"""How each combines a row with the one in the table."""
 
 
 def spec(value: SSAValue) -> TensorSpec:
@@ -18,8 +27,30 @@ def spec(value: SSAValue) -> TensorSpec:
 
 def has_checked_indices(op: Operation) -> bool:
     """Whether `op` is a gather or a scatter that `layout` has made safe."""
-    is_indexed = isinstance(op, core.GatherOp | core.ScatterAddOp)
-    return is_indexed and isinstance(op.operands[1].owner, core.CheckIndexOp)
+    is_indexed = isinstance(op, core.GatherOp) or type(op) in SCATTERS
+    return is_indexed and isinstance(op.operands[-1].owner, core.CheckIndexOp)
+
+
+def inherits(op: Operation) -> bool:
+    """Whether `op` changes only some rows of its first operand, and so may take over its buffer.
+
+    That pays in a loop, where a copy on each trip would make the whole quadratic.
+    """
+    if not isinstance(op.parent_op(), RegionOp):
+        return False
+    if isinstance(op, MapOp):
+        old, new, index = spec(op.operands[0]).shape, op.spec.shape, op.attrs["index"]
+        keeps_rows = (
+            index == axes("i", new)
+            and old[1:] == new[1:]
+            and op.attrs["within"] in ((), ((index[0], old[0]),) if index else ())
+        )
+        return (
+            keeps_rows
+            and bool(data_symbols(*old[:1], *new[:1]))
+            and str(op.attrs["fill"]) in ("0", "0.0", "False")
+        )
+    return isinstance(op, core.ScatterSetOp | AddRowsOp) and has_checked_indices(op)
 
 
 def is_elementwise(op: Operation) -> bool:
@@ -28,7 +59,7 @@ def is_elementwise(op: Operation) -> bool:
         return op.takes_scalars
     if isinstance(op, core.GatherOp):
         return has_checked_indices(op)
-    return isinstance(op, ViewOp | core.FullOp | core.IotaOp)
+    return isinstance(op, ViewOp | core.FullOp | core.IotaOp) and not inherits(op)
 
 
 def element_reads(op: Operation, index: Index) -> Iterator[tuple[SSAValue, Index | None]]:

@@ -10,7 +10,7 @@ from irgrad.dialects.extents import axes_in, flatten, product, stride
 from irgrad.dialects.families import PointwiseOp, ViewOp
 from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp
 from irgrad.passes.estimates import typical
-from irgrad.passes.fuse.reads import has_checked_indices, is_elementwise, spec
+from irgrad.passes.fuse.reads import has_checked_indices, inherits, is_elementwise, spec
 
 FREE_COST = 2
 """Work this cheap may be repeated for each element of a broadcast."""
@@ -68,15 +68,16 @@ def choose_roots(
         for position, operand in enumerate(op.operands):
             if on_gpu and is_tiled(op) and _is_streamable_view(op, position):
                 make_root(operand, ViewOp)
-            elif is_tiled(op) or (
-                has_checked_indices(op) and isinstance(op, core.GatherOp) and position == 0
-            ):
+            elif is_tiled(op) or (position == 0 and (inherits(op) or _is_gather(op))):
                 make_root(operand)
             elif not is_fusible(op):
                 make_root(operand, type(None))
             elif _repeats(op, operand) and tree_of(operand).cost > FREE_COST:
                 make_root(operand, ViewOp)
-        if op in outputs or not is_elementwise(op) or (isinstance(op, PointwiseOp) and op.can_fail):
+        # A read of a table that is then changed in place must be done by that time.
+        is_urgent = _is_gather(op) and any(inherits(use.operation) for use in op.operands[0].uses)
+        can_fail = isinstance(op, PointwiseOp) and op.can_fail
+        if op in outputs or not is_elementwise(op) or is_urgent or can_fail:
             roots.add(op)
             continue
         parts = [tree_of(operand) for operand in dict.fromkeys(op.operands)]
@@ -96,7 +97,12 @@ def choose_roots(
 
 
 def is_fusible(op: Operation) -> bool:
-    return is_elementwise(op) or has_checked_indices(op) or isinstance(op, FoldOp | core.ConcatOp)
+    has_loops = has_checked_indices(op) or isinstance(op, FoldOp | core.ConcatOp)
+    return is_elementwise(op) or has_loops or inherits(op)
+
+
+def _is_gather(op: Operation) -> bool:
+    return isinstance(op, core.GatherOp) and has_checked_indices(op)
 
 
 def _count_users(ops: list[Operation]) -> dict[Operation, int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
@@ -10,10 +11,11 @@ from xdsl.ir import Operation, SSAValue
 from irgrad.dialects import core, extents
 from irgrad.dialects.extents import axes, ceildiv
 from irgrad.dialects.families import PointwiseOp, ViewOp, drop_axes, inverse
-from irgrad.dialects.kernel import MappedReduceOp
+from irgrad.dialects.kernel import AddRowsOp, MappedReduceOp
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import Axes, Shape
 from irgrad.dialects.state import ParameterOp
+from irgrad.dialects.value import Value
 from irgrad.passes.layout import contractions
 from irgrad.passes.layout.placement import Claim, Placed, as_written
 from irgrad.passes.preconditions import require_specialized
@@ -41,24 +43,44 @@ class Layout(FunctionPass):
 class _Placer(Simplifier):
     def __init__(self, function: FuncOp) -> None:
         super().__init__(function)
-        self.placed: dict[SSAValue, Placed] = {
-            x: as_written(self.mapped(x)) for x in self.source.args
-        }
+        self.placed: dict[SSAValue, Placed] = {}
 
     def visit(self, op: Operation) -> None:
-        operands = [self.placed[operand] for operand in op.operands]
-        if isinstance(op, TensorOp) and (placed := _place(op, operands)) is not None:
+        placed = None
+        if isinstance(op, TensorOp):
+            placed = self._add_in_place(op) or _place(op, list(map(self._placed, op.operands)))
+        if placed is not None:
             self.placed[op.results[0]] = placed
             self.replace(op.results[0], placed.stored.ref)
-            return
-        self.values.update(
-            (old, x.plain().ref) for old, x in zip(op.operands, operands, strict=True)
-        )
-        super().visit(op)
-        claim = Claim.PARAMETER if isinstance(op, ParameterOp) else Claim.NONE
-        self.placed.update(
-            (result, as_written(self.mapped(result), claim)) for result in op.results
-        )
+        elif isinstance(op, TensorOp) and op.shareable:
+            self.replace_results(
+                op, [self.emit(type(op), *map(self.operand, op.operands), **op.attrs)]
+            )
+        else:
+            self.copy(op)
+
+    def capture(self, inner: SSAValue, outer: SSAValue) -> None:
+        self.placed[inner] = self._placed(outer)
+
+    def operand(self, old: SSAValue) -> Value:
+        return self._placed(old).plain()
+
+    def _placed(self, old: SSAValue) -> Placed:
+        claim = Claim.PARAMETER if isinstance(old.owner, ParameterOp) else Claim.NONE
+        return self.placed.get(old) or as_written(self.mapped(old), claim)
+
+    def _add_in_place(self, op: TensorOp) -> Placed | None:
+        """A loop that sums a gather's gradient would otherwise pass over the table on each trip."""
+        if not self.is_nested or not isinstance(op, core.AddOp):
+            return None
+        for table, added in (op.operands, op.operands[::-1]):
+            if added.has_one_use() and (
+                made := self._placed(added).stored.made_by(core.ScatterAddOp)
+            ):
+                return as_written(
+                    self.emit(AddRowsOp, self.operand(table), *made[0], batch=made[1]["batch"])
+                )
+        return None
 
 
 def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
@@ -159,9 +181,10 @@ def _gather(result: Shape, table: Placed, indices: Placed, *, batch: int) -> Pla
     return as_written(rows.emitter.emit(core.GatherOp, table.plain(), rows, batch=batch))
 
 
-def _scatter_add(result: Shape, rows: Placed, indices: Placed, **attrs: Any) -> Placed:
-    checked = core.check_index(indices.plain(), result[attrs["batch"]])
-    return as_written(checked.emitter.emit(core.ScatterAddOp, rows.plain(), checked, **attrs))
+def _scatter(op: type[TensorOp], result: Shape, *operands: Placed, **attrs: Any) -> Placed:
+    *values, indices = (operand.plain() for operand in operands)
+    checked = core.check_index(indices, result[attrs["batch"]])
+    return as_written(checked.emitter.emit(op, *values, checked, **attrs))
 
 
 _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
@@ -172,5 +195,8 @@ _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
     core.ConcatOp: _concat,
     core.OverlapAddOp: _overlap_add,
     core.GatherOp: _gather,
-    core.ScatterAddOp: _scatter_add,
+    **{
+        op: partial(_scatter, op)
+        for op in (core.ScatterAddOp, core.ScatterMaxOp, core.ScatterSetOp)
+    },
 }

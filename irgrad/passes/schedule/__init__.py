@@ -31,15 +31,19 @@ class Schedule(FunctionPass):
             _schedule_for_gpu(function, GPUS[self.target])
             return
         target = find_target(self.target)
-        for op in function.body.block.ops:
+        for op in function.walk():
             if isinstance(op, LaunchOp):
                 choose = choose_tiles if has_register_tile(op) else choose_vectors
-                kept = {name: op.attrs[name] for name in ("space", "places")}
+                kept = {name: op.attrs[name] for name in ("space", "inherits", "places")}
                 op.attrs = op.defaults | kept | choose(op, target)
 
 
 def _schedule_for_gpu(function: FuncOp, gpu: Gpu) -> None:
-    for op in function.body.block.ops:
+    for op in function.walk():
         if isinstance(op, LaunchOp):
             choose = choose_panels if has_panels(op) else choose_teams
-            op.attrs = op.defaults | {"space": op.attrs["space"]} | choose(op, gpu)
+            op.attrs = (
+                op.defaults
+                | {name: op.attrs[name] for name in ("space", "inherits")}
+                | choose(op, gpu)
+            )

@@ -21,7 +21,7 @@ from irgrad.passes.simplify import Simplifier
 
 
 class Specializer(Simplifier):
-    """`assumed` is being recorded. What it holds of data symbols becomes `kernel.require` ops."""
+    """`assumed` is being recorded. What only the step can check becomes `kernel.require` ops."""
 
     def __init__(
         self, function: FuncOp, inputs: Sequence[TensorSpec], assumed: Assumptions
@@ -32,7 +32,9 @@ class Specializer(Simplifier):
         self.assumed, self.settled = assumed, Assumptions()
         """`settled` gets the assumptions that are about the inputs' sizes alone."""
         self.found = 0
-        self.is_repeat = any(map(_names_data_symbols, function.body.block.walk()))
+        self.branches = 0
+        """How many enclose the current op. What it assumes need hold only if it runs."""
+        self.is_repeat = any(map(_is_specialized, function.body.block.walk()))
 
     def visit(self, op: Operation) -> None:
         if isinstance(op, RequireOp):
@@ -89,7 +91,7 @@ class Specializer(Simplifier):
             (self.settled.nonnegative, margins, (1,)),
         ):
             while new:
-                if extents.data_symbols(size := new.pop(0)):
+                if extents.data_symbols(size := new.pop(0)) or self.branches:
                     for sign in signs:
                         self._require(size * sign)
                 else:
@@ -103,7 +105,10 @@ class Specializer(Simplifier):
     def copy_with_regions(self, op: RegionOp) -> list[Value]:
         operands = list(map(self.mapped, op.operands[: op.own_operand_count]))
         if self.is_repeat:
-            return super().copy_with_regions(op)
+            self.branches += 1
+            results = super().copy_with_regions(op)
+            self.branches -= 1
+            return results
         if isinstance(op, CustomGradientOp):
             return self.sweep_region(op, op.blocks[0], *operands)
         if isinstance(op, LoopOp):
@@ -138,9 +143,11 @@ class Specializer(Simplifier):
 
     def _branch(self, op: IfOp, condition: Value) -> list[Value]:
         mark, declared = self.found, [spec_of(result.type) for result in op.results]
+        self.branches += 1
         bodies = [
             self._trace((), partial(self.sweep_region, op, block), declared) for block in op.blocks
         ]
+        self.branches -= 1
         results = [
             left.with_shape(
                 a if a == b and not self._is_newer(a, mark) else self._fresh()
@@ -233,8 +240,8 @@ class Specializer(Simplifier):
         return state.with_shape(map(join, range(state.rank), state.shape, following.shape))
 
 
-def _names_data_symbols(op: Operation) -> bool:
+def _is_specialized(op: Operation) -> bool:
     sizes = (size for result in op.results for size in spec_of(result.type).shape)
-    return isinstance(op, SizeOp) or (
+    return isinstance(op, SizeOp | RequireOp) or (
         isinstance(op, RegionOp | HostCallOp) and bool(extents.data_symbols(*sizes))
     )

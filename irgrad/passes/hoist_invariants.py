@@ -1,0 +1,69 @@
+"""The `hoist-invariants` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from irgrad.dialects import extents
+from irgrad.dialects.control import LoopOp
+from irgrad.dialects.core import FullOp, IotaOp
+from irgrad.dialects.dead_code import remove_dead
+from irgrad.dialects.families import PointwiseOp, ViewOp
+from irgrad.dialects.kernel import ContractOp, FoldOp
+from irgrad.dialects.op import copy_op
+from irgrad.passes.preconditions import require_specialized
+from irgrad.passes.rewriting import FunctionPass
+
+
+@dataclass(frozen=True)
+class HoistInvariants(FunctionPass):
+    """Moves work that is the same on every trip to before its loop.
+
+    That includes the transposed copy of a weight, which `layout` makes for a backward product.
+    Other views and constants stay, since fused they cost nothing. So does all that could fail.
+    """
+
+    name = "hoist-invariants"
+
+    def apply_to(self, function: FuncOp) -> None:
+        require_specialized(function, self.name)
+        if loops := [op for op in function.walk(region_first=True) if isinstance(op, LoopOp)]:
+            for loop in loops:
+                _hoist(loop)
+            remove_dead(reversed(function.body.block.ops))
+
+
+def _hoist(loop: LoopOp) -> None:
+    body, outer_block = loop.body, loop.parent
+    assert outer_block is not None
+    outside: dict[SSAValue, SSAValue] = dict(
+        zip(loop.split_arguments(body)[1], loop.captures, strict=True)
+    )
+    for op in list(body.ops):
+        if not _is_safe_anywhere(op) or not all(operand in outside for operand in op.operands):
+            continue
+        outer_block.insert_op_before(copy_op(op, outside), loop)
+        result = op.results[0]
+        is_free = isinstance(op, ViewOp | FullOp | IotaOp)
+        if not is_free or any(
+            isinstance(use.operation, ContractOp) and use.operation.column_axis is not None
+            for use in result.uses
+        ):
+            capture = body.insert_arg(result.type, len(body.args))
+            loop.operands = [*loop.operands, outside[result]]
+            outside[capture] = outside[result]
+            result.replace_all_uses_with(capture)
+
+
+def _is_safe_anywhere(op: Operation) -> bool:
+    if not isinstance(op, PointwiseOp | ViewOp | FoldOp | FullOp | IotaOp):
+        return False
+    return not (isinstance(op, PointwiseOp) and op.can_fail) and not extents.data_symbols(
+        *_sizes_in(tuple(op.attrs.values()), op.spec.shape)
+    )
+
+
+def _sizes_in(*literals: object) -> list[extents.Size]:
+    nested = (size for each in literals if isinstance(each, tuple) for size in _sizes_in(*each))
+    return [*(each for each in literals if isinstance(each, extents.Extent)), *nested]

@@ -1,0 +1,166 @@
+"""A step with control flow, sizes that depend on data, or calls into Python."""
+
+import ctypes
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from irgrad_runtime import abi, jit
+from irgrad_runtime.memory import aligned_copy, aligned_empty
+from irgrad_runtime.pool import get_pool
+from irgrad_runtime.step import CheckFailed, Extents
+
+_BYTE = np.dtype("uint8")
+
+Layout = Callable[[Sequence[int]], tuple[tuple[int, ...], np.dtype]]
+"""A tensor's shape and dtype, given the values of all the step's symbols."""
+
+
+class AssumptionFailed(Exception):
+    """The sizes that a step found are not ones that its code serves. It wrote no parameter."""
+
+
+@dataclass(frozen=True)
+class HostCall:
+    function: Callable[[Sequence[np.ndarray]], Sequence[np.ndarray]]
+    operands: Sequence[Layout]
+    results: Sequence[tuple[int, Mapping[int, int]]]
+    """For each result its slot, and for each symbol that it gives a value the axis that does."""
+
+
+@dataclass(frozen=True)
+class FrameLayout:
+    symbols: int
+    buffers: int
+    slots: int
+    launches: int
+    host_calls: Sequence[HostCall]
+    results: Mapping[int, Layout]
+    """The results whose sizes depend on data, by position."""
+
+
+@cache
+def _callbacks() -> tuple[Any, Any]:
+    source = files(__package__).joinpath("callbacks.ll").read_text()
+    library = jit.load(
+        jit.host_machine().emit_object(jit.parse(source)), "call_without_gil", "call_python"
+    )
+    signature = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.py_object)
+    return library, signature(library["call_without_gil"])
+
+
+class _Frame:
+    """The memory of one call. It is kept for the next, which then seldom allocates."""
+
+    def __init__(self, layout: FrameLayout) -> None:
+        self.layout = layout
+        self.arena = aligned_empty((abi.ARENA_HEADER,), _BYTE)
+        symbols = abi.FRAME_ARGUMENTS + 1
+        buffers = symbols + layout.symbols
+        slots = buffers + layout.buffers
+        self.words = np.zeros(slots + 2 * layout.slots, np.int64)
+        self.symbols, self.buffers = self.words[symbols:buffers], self.words[buffers:slots]
+        self.slots = self.words[slots:].reshape(-1, 2)
+        self._nothing = aligned_empty((abi.ARENA_HEADER,), _BYTE)
+        self.slots[:, 0] = self._nothing.ctypes.data
+        self._storage: dict[int, np.ndarray] = {}
+        """By address, since the step swaps slots."""
+        self.words[abi.FRAME_CALLBACK] = _callbacks()[0]["call_python"]
+
+    def serve(self, request: int) -> None:
+        """Merely getting here lets Python handle a Ctrl-C."""
+        if request >= 0:
+            call = self.layout.host_calls[request]
+            results = call.function([self.view(at, each) for at, each in enumerate(call.operands)])
+            for result, (slot, axes) in zip(results, call.results, strict=True):
+                self._reserve(slot, result.nbytes)[: result.nbytes] = result.reshape(-1).view(_BYTE)
+                for symbol, axis in axes.items():
+                    self.symbols[symbol] = result.shape[axis]
+        elif request != abi.POLL:
+            self._reserve(abi.FIRST_RESERVE - request, int(self.words[abi.FRAME_BYTES]))
+
+    def _reserve(self, slot: int, size: int) -> np.ndarray:
+        address, capacity = self.slots[slot].tolist()
+        storage = self._storage.get(address, self._nothing)
+        if size > capacity:
+            larger = aligned_empty((max(size, 2 * capacity),), _BYTE)
+            larger[:capacity] = storage[:capacity]
+            self._storage[larger.ctypes.data] = storage = larger
+            self.slots[slot] = larger.ctypes.data, len(larger)
+            self._storage.pop(address, None)
+        return storage
+
+    def view(self, position: int, layout: Layout) -> np.ndarray:
+        """A buffer whose address the step has left among its arguments."""
+        shape, dtype = layout(self.symbols.tolist())
+        size = math.prod(shape) * dtype.itemsize
+        memory = (ctypes.c_char * size).from_address(int(self.buffers[position]))
+        return np.ndarray(shape, dtype, memoryview(memory))
+
+
+class DynamicStep:
+    """Is called as a `Step` is. An exception from a host call, or a Ctrl-C, passes through."""
+
+    def __init__(self, code: bytes, constants: Sequence[np.ndarray], layout: FrameLayout) -> None:
+        self._pool, self._layout = get_pool(), layout
+        self._library = jit.load(code, abi.ENTRY)
+        self._entry = ctypes.c_void_p(self._library[abi.ENTRY])
+        self._call_step = ctypes.cast(self._pool.call_step, ctypes.c_void_p)
+        self._constants = tuple(map(aligned_copy, constants))
+        self._frames: list[_Frame] = []
+
+    def __call__(
+        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
+    ) -> list[np.ndarray]:
+        try:
+            frame = self._frames.pop()
+        except IndexError:
+            frame = _Frame(self._layout)
+        results = self._run(frame, self._pool.runtime, extents, inputs, parameters)
+        self._frames.append(frame)  # not after a failure, when a runaway loop may have bloated it
+        return results
+
+    def _run(
+        self,
+        frame: _Frame,
+        runtime: ctypes.c_void_p,
+        extents: Extents,
+        inputs: Sequence[np.ndarray],
+        parameters: Sequence[np.ndarray],
+    ) -> list[np.ndarray]:
+        if len(frame.arena) < abi.ARENA_HEADER + extents.arena_bytes:
+            frame.arena = aligned_empty((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
+        serve = frame.serve
+        frame.words[abi.FRAME_CONTEXT] = id(serve)
+        frame.symbols[: len(extents.sizes)] = extents.sizes
+        results = [np.empty(shape, dtype) for shape, dtype in extents.results]
+        dense = map(np.ascontiguousarray, inputs)
+        buffers = (frame.arena, frame.words, *dense, *parameters, *self._constants, *results)
+        status = _callbacks()[1](self._call_step, self._entry, runtime, buffers)
+        if status == abi.ASSUMPTION_FAILED:
+            raise AssumptionFailed
+        if status:
+            raise CheckFailed.read(status, frame.arena)
+        for at, (position, layout) in enumerate(self._layout.results.items()):
+            results[position] = frame.view(at, layout).copy()
+        return results
+
+    def time_launches(
+        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
+    ) -> list[float]:
+        """Makes one call, and gives the seconds that each launch took over all its trips."""
+        seconds, pool = [0.0] * self._layout.launches, self._pool
+        frame = self._frames.pop() if self._frames else _Frame(self._layout)
+
+        def record(elapsed: float) -> None:
+            seconds[frame.words[abi.FRAME_LAUNCH] - 1] += elapsed
+
+        with pool.timing(record) as runtime:
+            self._run(frame, runtime, extents, inputs, parameters)
+        self._frames.append(frame)
+        return seconds
