@@ -228,6 +228,9 @@ def _may_overwrite(launch: LaunchOp, operand: SSAValue, result: SSAValue) -> boo
     if not accesses or not isinstance(store := accesses[-1], StoreOp) or store.row is not None:
         return False
     return all(
-        isinstance(op, LoadOp) and op.parent is store.parent and op.attrs == store.attrs
+        isinstance(op, LoadOp)
+        and op.parent is store.parent
+        and op.row is None
+        and op.attrs["at"] == store.attrs["at"]
         for op in accesses[:-1]
     )

@@ -51,3 +51,27 @@ func.func @update_that_can_fail(%table: tensor<9xf32>, %rows: tensor<8xi64>) {
   builtin.set_parameter %new {parameter_name = "w"}
   func.return
 }
+
+// The first state is updated in place. The second reads all of its old value, so it takes turns.
+// CHECK-LABEL: func.func @loop_state
+// CHECK:       core.scan
+// CHECK:       places = ["state0"]
+// CHECK:       places = ["result"]
+func.func @loop_state(%sum: tensor<8xf32>, %h: tensor<4xf32>, %rows: tensor<9x8xf32>) -> (tensor<8xf32>, tensor<4xf32>) {
+  %total, %last = core.scan %sum, %h, %rows {carried = 2, sliced = 1} : tensor<8xf32>, tensor<4xf32> {
+  ^bb0(%partial: tensor<8xf32>, %state: tensor<4xf32>, %row: tensor<8xf32>):
+    %more = core.add %partial, %row : tensor<8xf32>
+    %next = core.flip %state {axes = [0]} : tensor<4xf32>
+    core.yield %more, %next
+  }
+  func.return %total, %last : tensor<8xf32>, tensor<4xf32>
+}
+
+// CHECK-LABEL: func.func @size_from_data
+// CHECK:       places = ["slot0"]
+func.func @size_from_data(%x: tensor<9x4xf32>, %n: tensor<i64>, %w: tensor<4x4xf32>) -> tensor<?x4xf32> {
+  %head = core.slice %x, %n {start = [0, 0]} : tensor<?x4xf32>
+  %a = core.matmul %head, %w : tensor<?x4xf32>
+  %b = core.matmul %a, %w : tensor<?x4xf32>
+  func.return %b : tensor<?x4xf32>
+}

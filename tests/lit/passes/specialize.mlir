@@ -44,8 +44,10 @@ func.func @forced(%x: tensor<2x?xf32>, %w: tensor<7x3xf32>) -> tensor<2x3xf32> {
 
 // -----
 
+// CHECK-LABEL: func.func @size_from_data
+// CHECK-NEXT:  kernel.size %n {symbol = d0}
+// CHECK-NEXT:  core.broadcast %x : tensor<?xf32, [#core.extent<d0>]>
 func.func @size_from_data(%x: tensor<f32>, %n: tensor<i64>) -> tensor<?xf32> {
-  // expected-error @+1 {{a compiled size must follow from the shapes of the inputs}}
   %y = core.broadcast %x, %n : tensor<?xf32>
   func.return %y : tensor<?xf32>
 }
