@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import ConstantOp
-from irgrad.dialects.specs import common_shape
+from irgrad.dialects.specs import common_shape, spec_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.program import program_guard, program_of
@@ -125,11 +125,9 @@ def _feeding(
     """The values from which a path of floats that nothing blocks leads to a target."""
     reached = set(targets)
     for op in reversed(recorder.ops):
-        if any(result in reached for result in op.results):
-            if op.results[0] in blocked or not op.spec.is_float:
-                reached.difference_update(op.results)
-            elif not isinstance(op, ConstantOp):
-                reached.update(op.operands)
+        reached -= {y for y in op.results if y in blocked or not spec_of(y.type).is_float}
+        if not reached.isdisjoint(op.results) and not isinstance(op, ConstantOp):
+            reached.update(op.operands)
     return reached
 
 

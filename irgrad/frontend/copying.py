@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from irgrad.dialects.core import RandomBitsOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, functions_of, parameters_of, return_of
 from irgrad.dialects.names import unique_names
-from irgrad.dialects.op import Op, TensorOp
+from irgrad.dialects.op import Op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.frontend.static_recorder import (
@@ -51,7 +51,7 @@ def copy_forward(source: StaticRecorder, target: StaticRecorder) -> None:
     """Copies the forward ops and what they need. They read each parameter as if never updated."""
     copy = _copy_without_updates(source)
     function = main_function(copy.block)
-    ops = [op for op in function.body.block.ops if isinstance(op, TensorOp)]
+    ops = [op for op in function.body.block.ops if isinstance(op, Op)]
     roots: list[SSAValue] = [result for op in ops if op.role == "forward" for result in op.results]
     roots += [copy.values[result] for result in return_of(source.function).operands]
     prune(function, roots)
@@ -101,7 +101,7 @@ def _copy_without_updates(source: StaticRecorder) -> Rewriter:
 
 def _move_ops(block: Block, target: StaticRecorder) -> None:
     for op in list(block.ops):
-        if isinstance(op, TensorOp):
+        if isinstance(op, Op):
             op.detach()
             target.insert(op)
             if isinstance(op, SetParameterOp):
@@ -118,7 +118,7 @@ def _adopt(
 ) -> None:
     """Gives `target` the ops of `block`, with the names that their originals have in `source`."""
     _move_ops(block, target)
-    kept = {old: new for old, new in values.items() if _owner(new).parent is target.block}
+    kept = {old: new for old, new in values.items() if new.owner.parent is target.block}
     for name, versions in source.versions.items():
         for version in dict.fromkeys(kept[old] for old in versions if old in kept):
             target.bind(source.tensors[name], version)
@@ -127,17 +127,12 @@ def _adopt(
     target.set_results([kept[old] for old in return_of(source.function).operands if old in kept])
 
 
-def _owner(value: SSAValue) -> Operation:
-    assert isinstance(value.owner, Operation)
-    return value.owner
-
-
 def load(module: ModuleOp, func: str | None, target: StaticRecorder) -> None:
     """Fills an empty program from a function of `module`, whose values keep their names."""
     function = inlined_copy(find_function(module, func), functions_of(module))
     block, names = function.body.block, unique_names(function)
     for op in list(block.ops)[:-1]:
-        if not isinstance(op, TensorOp):
+        if not isinstance(op, Op):
             raise IRError("cannot be part of a Program").at(op.location, op.name)
     taken = {*input_names(function), *parameters_of(function)}
     for position, argument in enumerate(block.args):
@@ -152,16 +147,18 @@ def load(module: ModuleOp, func: str | None, target: StaticRecorder) -> None:
     for op in target.ops:
         with target.stamping(op.location, op.role):
             _register(op, target)
+    for op in target.function.walk():
+        if isinstance(op, RandomBitsOp):
+            target.draws = max(target.draws, op.attrs["draw"] + 1)
     for value, name in names.items():
-        target.handle(value, name)
+        if value.owner.parent is target.block:
+            target.handle(value, name)
     target.set_results(results)
 
 
-def _register(op: TensorOp, target: StaticRecorder) -> None:
-    """Notes what an op from outside means to a program: an input, a parameter or a draw."""
-    if isinstance(op, RandomBitsOp):
-        target.draws = max(target.draws, op.attrs["draw"] + 1)
-    elif isinstance(op, DataOp) and op.results[0] not in target.handles:
+def _register(op: Op, target: StaticRecorder) -> None:
+    """Notes what an op from outside means to a program: an input or a parameter."""
+    if isinstance(op, DataOp) and op.results[0] not in target.handles:
         target.bind(Tensor(op.attrs["name"], op.spec), op.results[0])
     elif isinstance(op, ParameterOp | SetParameterOp):
         name, value = op.attrs["parameter_name"], target.value((*op.results, *op.operands)[0])

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
-from irgrad.dialects.op import TensorOp
+from irgrad.dialects.op import Op
 from irgrad.dialects.text import to_text
 from irgrad.frontend import copying
 from irgrad.frontend.arguments import as_list
@@ -121,7 +121,7 @@ class Block:
 class Operation:
     """A view of one op."""
 
-    def __init__(self, recorder: StaticRecorder, op: TensorOp) -> None:
+    def __init__(self, recorder: StaticRecorder, op: Op) -> None:
         self._recorder, self._op = recorder, op
 
     def name(self) -> str:

@@ -11,11 +11,12 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import RegionOp
 from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
 from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.dialects.functions import return_of
 from irgrad.dialects.names import set_name
-from irgrad.dialects.op import TensorOp
+from irgrad.dialects.op import Op, copy_op
 from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.dialects.value import Sizes, Value
@@ -50,6 +51,17 @@ def module_of(function: FuncOp) -> ModuleOp:
     return module
 
 
+class _Copier(Rewriter):
+    """Leaves regions exactly as they are, so that each result stays a value of its own."""
+
+    def copy_with_regions(self, op: RegionOp) -> list[Value]:
+        values = {operand: self.values[operand] for operand in op.operands}
+        self.insert(made := copy_op(op, values))
+        for old, new in values.items():
+            self.replace(old, new)
+        return list(map(self.value, made.results))
+
+
 class StaticRecorder(Builder, Recorder):
     """Appends ops to the function of a program.
 
@@ -72,8 +84,8 @@ class StaticRecorder(Builder, Recorder):
         """What executors have made of the function. Every edit empties it."""
 
     @property
-    def ops(self) -> list[TensorOp]:
-        return [op for op in self.block.ops if isinstance(op, TensorOp)]
+    def ops(self) -> list[Op]:
+        return [op for op in self.block.ops if isinstance(op, Op)]
 
     def insert(self, op: Operation) -> None:
         self.plans.clear()
@@ -85,7 +97,7 @@ class StaticRecorder(Builder, Recorder):
 
     def copy(self, ops: Iterable[Operation] | None = None) -> Rewriter:
         """A rewriter whose block holds copies of `ops`, by default all but the return."""
-        rewriter = Rewriter(self.function)
+        rewriter = _Copier(self.function)
         rewriter.sweep(self.ops if ops is None else ops)
         return rewriter
 
