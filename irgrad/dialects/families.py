@@ -16,6 +16,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from irgrad.dialects.batching import AXIS_ATTRIBUTES, lift, with_batch_axis
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import Extent, Size
 from irgrad.dialects.op import Attrs, TensorOp, evaluate_quietly
@@ -52,6 +53,10 @@ class PointwiseOp(TensorOp):
     def partials(*operands: Any, **attrs: Any) -> tuple[Partial, ...]:
         """The derivative by each operand. It also gets the op's `result`, by keyword."""
         raise NotImplementedError
+
+    @classmethod
+    def vectorize(cls, size: Any, /, *operands: Value, **attrs: Any) -> Value:
+        return operands[0].emitter.emit(cls, *(lift(x, size) for x in operands), **attrs)
 
     @classmethod
     def agree(cls, *specs: TensorSpec) -> TensorSpec:
@@ -130,6 +135,12 @@ class ViewOp(TensorOp):
     def bounds(index: Index, x: TensorSpec, /, *arguments: Any, **attrs: Any) -> Bounds:
         """Where `locate` holds. Elsewhere the result is the attribute `fill`."""
         return ()
+
+    @classmethod
+    def vectorize(cls, size: Any, /, *operands: Any, **attrs: Any) -> Value | None:
+        """It holds for a view that names the axes that it changes, in the usual attributes."""
+        is_understood = attrs.keys() <= {*AXIS_ATTRIBUTES, "fill"}
+        return with_batch_axis(cls, size, *operands, **attrs) if is_understood else None
 
 
 class TangentOp(TensorOp):

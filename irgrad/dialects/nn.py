@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.core.logic import check_index
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.core.windows import WindowsOp
@@ -72,6 +73,8 @@ def _total(x: Value, axis: int) -> Value:
 
 
 class _AlongAxisOp(CompositeOp):
+    vectorize = classmethod(with_batch_axis)
+
     @staticmethod
     def infer(x: TensorSpec, *, axis: int) -> TensorSpec:
         require_kind(x, "f")
@@ -116,6 +119,7 @@ class CrossEntropyOp(CompositeOp):
     """Minus the log-softmax of the last axis at each label. A bad label fails the whole call."""
 
     name = "nn.cross_entropy"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(logits: TensorSpec, labels: TensorSpec) -> TensorSpec:
@@ -152,6 +156,7 @@ class MaxPoolOp(CompositeOp):
     """The largest element of each window, padding aside. The first such one gets the gradient."""
 
     name = "nn.max_pool"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(

@@ -261,6 +261,8 @@ class TensorOp(Op):
     """Whether the op may also stand inside a kernel, on single elements."""
     takes_sizes: ClassVar[bool] = True
     """Whether an open attribute entry stands for an operand."""
+    vectorize: ClassVar[Callable[..., Value | None] | None] = None
+    """The batching rule: see `batching`. Without a result from it, examples are taken in turn."""
 
     @classmethod
     def type_rule(cls) -> Callable[..., Any]:

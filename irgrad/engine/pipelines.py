@@ -25,11 +25,13 @@ from irgrad.passes.simplify import Simplify
 from irgrad.passes.specialize import Specialize
 from irgrad.passes.split_reductions import SplitReductions
 from irgrad.passes.targets import GPUS
+from irgrad.passes.vectorize import Vectorize
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
     for each in (
         Autodiff,
+        Vectorize,
         Prune,
         Inline,
         Decompose,

@@ -7,7 +7,8 @@ from itertools import compress
 from typing import Literal
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -24,12 +25,12 @@ from irgrad.dialects.families import (
     PointwiseOp,
     TangentOp,
 )
-from irgrad.dialects.functions import find_function, functions_of, return_of
+from irgrad.dialects.functions import return_of
 from irgrad.dialects.op import Attrs, Op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, inputs_of
 from irgrad.dialects.value import Value
-from irgrad.passes.inline import inlined_copy
+from irgrad.passes.inline import derived_function
 from irgrad.passes.prune import find_value, set_results
 
 
@@ -57,14 +58,11 @@ class Autodiff(ModulePass):
     into: str | None = None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        original, functions = find_function(op, self.func), functions_of(op)
         suffix = "_grad" if self.mode == "reverse" else "_tangent"
-        name = self.into or original.sym_name.data + suffix
-        if any(other.properties.get("sym_name") == StringAttr(name) for other in op.ops):
-            raise IRError(f"the module already has @{name}; choose another name with into=")
-        function = inlined_copy(original, functions)
-        function.properties.pop("arg_attrs", None)
+        with derived_function(op, self.func, self.into, suffix) as function:
+            self._differentiate(function)
 
+    def _differentiate(self, function: FuncOp) -> None:
         block, end = function.body.block, return_of(function)
         inputs, results = inputs_of(function), list(end.operands)
         parameters = [each.results[0] for each in block.ops if isinstance(each, ParameterOp)]
@@ -77,7 +75,7 @@ class Autodiff(ModulePass):
         seeded, wanted = (outputs, wrt) if self.mode == "reverse" else (wrt, outputs)
 
         builder = Builder(block, before=end)
-        builder.location = original.location
+        builder.location = function.location
         seeds = [(x, builder.value(block.insert_arg(x.type, len(block.args)))) for x in seeded]
         for _, seed in seeds:
             seed.ref.name_hint = "seed"
@@ -91,8 +89,6 @@ class Autodiff(ModulePass):
         ]
         set_results(function, results + [value.ref for value in filled])
         remove_dead(reversed(block.ops))
-        function.sym_name = StringAttr(name)  # only now, so that errors name the original
-        op.body.block.insert_op_after(function, original)
 
 
 def differentiate(

@@ -1,10 +1,11 @@
 """The `inline` pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -55,6 +56,23 @@ def inlined_copy(function: FuncOp, functions: Mapping[str, FuncOp]) -> FuncOp:
     copy = function.clone_without_regions()
     copy.body.add_block(inliner.block)
     return copy
+
+
+@contextmanager
+def derived_function(
+    module: ModuleOp, func: str | None, into: str | None, suffix: str
+) -> Iterator[FuncOp]:
+    """An inlined copy of `func` to edit. It then joins the module as `into`, or with `suffix`."""
+    original = find_function(module, func)
+    name = into or original.sym_name.data + suffix
+    if any(other.properties.get("sym_name") == StringAttr(name) for other in module.ops):
+        raise IRError(f"the module already has @{name}; choose another name with into=")
+    function = inlined_copy(original, functions_of(module))
+    function.location = original.location
+    function.properties.pop("arg_attrs", None)
+    yield function
+    function.sym_name = StringAttr(name)  # only now, so that errors name the original
+    module.body.block.insert_op_after(function, original)
 
 
 def count_inlined_ops(

@@ -1,20 +1,25 @@
 """`core.if`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from xdsl.ir import Block
 
+from irgrad.dialects.batching import Batched, SizesMayDiffer, lift
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.control.masks import any_of, select, with_stand_ins
 from irgrad.dialects.control.regions import (
     Body,
     Derivatives,
     Differentiator,
     RegionOp,
+    Vectorizer,
     close,
     or_zeros,
     require_fits,
     splice,
     trace,
+    yield_of,
 )
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import OPEN
@@ -107,6 +112,25 @@ class IfOp(RegionOp):
         results = iter(self._choose(builder, forward))
         return [next(results) if flag else None for flag in active]
 
+    def vectorize(
+        self, builder: Builder, operands: Sequence[Value], batch: Vectorizer
+    ) -> Sequence[Value]:
+        condition, *captures = operands
+        specs = [spec_of(y.type) for y in self.results]
+        if isinstance(condition, Batched):
+            first, second = (
+                run_masked(builder, mask, captures, partial(batch.run, block), specs)
+                for mask, block in zip((condition, ~condition), self.blocks, strict=True)
+            )
+            return [select(condition, *pair) for pair in zip(first, second, strict=True)]
+        bodies = [trace(builder, (), partial(batch.run, block, captures)) for block in self.blocks]
+        for at, ranks in enumerate(zip(*([y.rank for y in b.specs] for b in bodies), strict=True)):
+            if min(ranks) < max(ranks):  # it is batched in only one branch
+                end = yield_of(block := bodies[ranks.index(min(ranks))].block)
+                with builder.inside(block, before=end):
+                    end.operands[at] = lift(builder.value(end.operands[at]), batch.size).ref
+        return join_branches(builder, condition, *bodies)
+
     def _choose(self, builder: Builder, branch: Callable[[Block], Sequence[Value]]) -> list[Value]:
         first, second = self.blocks
         condition = builder.value(self.operands[0])
@@ -122,6 +146,25 @@ def cond(
     """Adds a `core.if`. The branches may use any value in scope."""
     return join_branches(
         builder, condition, trace(builder, (), if_true), trace(builder, (), if_false)
+    )
+
+
+def run_masked(
+    builder: Builder,
+    mask: Value,
+    operands: Sequence[Value],
+    run: Callable[[Sequence[Value]], Sequence[Value]],
+    specs: Sequence[TensorSpec],
+) -> list[Value]:
+    """Batches of `specs` that hold `run(operands)` for the examples in `mask`, if there are any."""
+    if not all(spec.is_static for spec in specs):
+        raise SizesMayDiffer
+    size = mask.size(0)
+    return cond(
+        builder,
+        any_of(mask),
+        lambda: [lift(y, size) for y in run(with_stand_ins(mask, operands))],
+        lambda: [builder.full((size, *spec.shape), 0, spec.dtype) for spec in specs],
     )
 
 

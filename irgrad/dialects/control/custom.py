@@ -4,16 +4,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Block
 
+from irgrad.dialects.batching import Batched, lift
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.control.regions import (
     Body,
     Derivatives,
     Differentiator,
     RegionOp,
+    Vectorizer,
     close,
     conform,
     found_sizes,
+    marked,
     or_zeros,
     require_fits,
     splice,
@@ -169,6 +173,26 @@ class CustomGradientOp(RegionOp):
         return [
             found.get(probes[at].ref) if at in probes else None for at in range(len(self.results))
         ]
+
+    def vectorize(
+        self, builder: Builder, operands: Sequence[Value], batch: Vectorizer
+    ) -> Sequence[Value]:
+        """The gradient by a shared input is the sum of those that the examples give."""
+        inputs, captures = operands[: self.own_operand_count], operands[self.own_operand_count :]
+        flags = [isinstance(x, Batched) for x in inputs]
+
+        def run(block: Block, given: Sequence[Value], *others: Value) -> list[Batched]:
+            arguments = [*marked(given, flags), *map(Batched.of, others), *captures]
+            return [lift(y, batch.size) for y in batch.run(block, arguments)]
+
+        def backward(
+            given: Sequence[Value], results: Sequence[Value], cotangents: Sequence[Value]
+        ) -> list[Value]:
+            gradients = run(self.blocks[1], given, *results, *cotangents)
+            pairs = zip(_floats([x.spec for x in inputs]), gradients, strict=True)
+            return [gradient if flags[at] else gradient.sum([0]) for at, gradient in pairs]
+
+        return custom_gradient(builder, lambda *given: run(self.blocks[0], given), backward, inputs)
 
 
 def _exactly(value: Value, model: Value) -> Value:

@@ -6,18 +6,24 @@ open sizes change from trip to trip, it is padded with zeros to the largest.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from xdsl.ir import Block, BlockArgument, SSAValue
 
+from irgrad.dialects.batching import Batched, SizesMayDiffer, lift, move_axis
 from irgrad.dialects.builder import Builder
-from irgrad.dialects.control.branch import FLAG
+from irgrad.dialects.control.branch import FLAG, run_masked
+from irgrad.dialects.control.masks import any_of, select
 from irgrad.dialects.control.regions import (
     Body,
     Derivatives,
     Differentiator,
     RegionOp,
+    Vectorizer,
+    batch_spec,
     close,
     conform,
+    marked,
     or_zeros,
     require_fits,
     splice,
@@ -225,6 +231,62 @@ class LoopOp(RegionOp):
         )
         return [found.get(at) for at in range(len(self.results))]
 
+    def vectorize(
+        self, builder: Builder, operands: Sequence[Value], batch: Vectorizer
+    ) -> Sequence[Value]:
+        """The body is traced again for as long as the batch spreads to more of the state."""
+        carried, own, size = self.carried, self.own_operand_count, batch.size
+        flags = [isinstance(x, Batched) for x in operands[:own]]
+        sliced = [
+            move_axis(x, 0, 1) if isinstance(x, Batched) else x for x in operands[carried:own]
+        ]
+        declared = [spec_of(argument.type) for argument in self.body.args[:carried]]
+        yielded: list[bool] = []
+
+        def step(*arguments: Value) -> list[Value]:
+            results = batch.run(self.body, [*marked(arguments, flags), *operands[own:]])
+            yielded[:] = (isinstance(y, Batched) for y in results)
+            return [*lifted(results), *results[carried:]]
+
+        def lifted(state: Sequence[Value]) -> list[Value]:
+            return [lift(state[at], size) if flags[at] else state[at] for at in range(carried)]
+
+        while sliced or not flags[0]:
+            specs = [batch_spec(x, size) if flags[at] else x for at, x in enumerate(declared)]
+            body = trace(builder, [*specs, *(row_of(x.spec) for x in sliced)], step)
+            if all(flags[at] or not yielded[at] for at in range(carried)):
+                results = close_loop(builder, body, lifted(operands), sliced, self.reverse)
+                stacks = zip(results[carried:], yielded[carried:], strict=True)
+                return [*results[:carried], *(_batch_first(y, size) if f else y for y, f in stacks)]
+            body.discard()
+            flags[:carried] = map(max, flags[:carried], yielded)
+        return self._vectorize_trips(builder, operands, batch)
+
+    def _vectorize_trips(
+        self, builder: Builder, operands: Sequence[Value], batch: Vectorizer
+    ) -> list[Value]:
+        """A `while` whose trip count differs. An example that is done repeats its last trip."""
+        carried = self.carried
+        if len(self.results) > carried:
+            raise SizesMayDiffer
+        first = [lift(x, batch.size) for x in operands[:carried]]
+
+        def run(given: Sequence[Value]) -> list[Value]:
+            def step(_: Value, *state: Value) -> list[Value]:
+                held = list(map(Batched.of, state[:carried]))
+                results = [
+                    lift(y, batch.size) for y in batch.run(self.body, [*held, *given[carried:]])
+                ]
+                following = (select(results[0], *pair) for pair in zip(results, held, strict=True))
+                return [any_of(results[0]), *following, *results]
+
+            state = [builder.full((), True, FLAG.dtype), *given[:carried], *given[:carried]]
+            return list(map(Batched.of, loop(builder, step, state)[1 + carried :]))
+
+        specs = [spec_of(y.type) for y in self.results]
+        last = run_masked(builder, first[0], [*first, *operands[carried:]], run, specs)
+        return [select(first[0], *pair) for pair in zip(last, first, strict=True)]
+
     def stack(self, value: SSAValue) -> SSAValue:
         """A new result that holds a value of the body from every trip."""
         end, spec = yield_of(self.body), spec_of(value.type)
@@ -233,6 +295,16 @@ class LoopOp(RegionOp):
         return self.add_result(
             spec.with_shape((count_rows(sliced) if sliced else OPEN, *spec.shape))
         )
+
+
+def _batch_first(stack: Value, size: Any) -> Value:
+    stack = move_axis(stack, 1, 0)
+    if isinstance(size, int):
+        return stack
+    # A loop that made no trip does not know the open sizes of its rows.
+    return stack.emitter.call(
+        "core.pad", stack, start=(0,) * stack.rank, shape=(size, *stack.sizes[1:])
+    )
 
 
 class WhileOp(LoopOp):

@@ -16,6 +16,7 @@ from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from irgrad.dialects import extents
+from irgrad.dialects.batching import Batched
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.core import FullOp, IotaOp
 from irgrad.dialects.dead_code import remove_dead
@@ -23,7 +24,7 @@ from irgrad.dialects.errors import DTypeError, IRError, ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.op import Op, copy_op
 from irgrad.dialects.specs import TensorSpec, common_shape, spec_of, type_of
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, known_size
 
 Derivatives = Sequence[Value | None]
 """A tangent or cotangent for each of some values. None is zero."""
@@ -43,6 +44,17 @@ class Differentiator(Protocol):
 
     def push_forward(self, ops: Sequence[Operation], seeds: Seeds) -> dict[SSAValue, Value]:
         """Emits forward mode for `ops`, and gives the tangents."""
+
+
+class Vectorizer(Protocol):
+    """What `vectorize` lends to the rule of an op with regions."""
+
+    @property
+    def size(self) -> Any:
+        """The number of examples."""
+
+    def run(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """Emits the ops of `block` for the batch, and gives what it yields."""
 
 
 class YieldOp(Op):
@@ -89,6 +101,12 @@ class RegionOp(Op):
         self, builder: Builder, tangents: Derivatives, autodiff: Differentiator
     ) -> Derivatives:
         """The tangent of each result, from those of the operands."""
+        raise NotImplementedError
+
+    def vectorize(
+        self, builder: Builder, operands: Sequence[Value], batch: Vectorizer
+    ) -> Sequence[Value]:
+        """The results for a batch, of which some operands are `Batched`."""
         raise NotImplementedError
 
     @property
@@ -293,3 +311,12 @@ def splice(
 
 def or_zeros(derivative: Value | None, primal: Value) -> Value:
     return primal.full_like(0) if derivative is None else conform(derivative, primal.spec)
+
+
+def batch_spec(spec: TensorSpec, size: Any) -> TensorSpec:
+    return spec.with_shape((known_size(size), *spec.shape))
+
+
+def marked(values: Sequence[Value], flags: Iterable[bool]) -> list[Value]:
+    """`values`, of which the flagged ones already have a batch axis."""
+    return [Batched.of(x) if flag else x for x, flag in zip(values, flags, strict=True)]

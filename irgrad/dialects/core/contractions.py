@@ -4,10 +4,11 @@ An image is `[batch, channel, *space]` and a filter `[out, in / groups, *window]
 spatial axes. `low` and `high` count the zeros around each of them.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from irgrad.dialects.batching import Batched, merge_batch, split_batch
 from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp, count_windows, last_axes
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp
@@ -42,6 +43,19 @@ class MatmulOp(LinearOp):
     @staticmethod
     def transpose(cotangent: Value, a: Value, b: Value) -> tuple[Value, Value]:
         return cotangent @ b.mT, a.mT @ cotangent
+
+    @staticmethod
+    def vectorize(size: Any, a: Value, b: Value) -> Value:
+        """A shared matrix makes one large product, which is faster than many small ones."""
+        if not isinstance(b, Batched):
+            rows = b.rank - 2
+            return split_batch(merge_batch(a, rows) @ b, rows, size, a.size(-2))
+        if isinstance(a, Batched):
+            return a @ b
+        if b.shape[-1] == 1:  # the columns already lie as the rows of one matrix
+            return MatmulOp.vectorize(size, Batched.of(b.mT), a.mT).mT
+        columns = a.rank - 1
+        return split_batch(a @ merge_batch(b, columns), columns, size, b.size(-1))
 
 
 def _convolved(
@@ -92,10 +106,43 @@ def _contract(formula: str, rank: int, *operands: np.ndarray) -> np.ndarray:
     return np.einsum(spelled, *operands, optimize=True)
 
 
-class ConvOp(LinearOp):
+class _ConvolutionOp(LinearOp):
+    """Gives one of an image `x`, a filter `w` and their correlation `y` from the other two."""
+
+    roles: ClassVar[str]
+    """Those of the two operands and the result."""
+
+    @classmethod
+    def vectorize(cls, size: Any, a: Value, b: Value, *, groups: int, **attrs: Any) -> Value | None:
+        """The batch joins the axis that the shared operand lacks, or else the groups."""
+        operands, made = dict(zip(cls.roles, (a, b), strict=False)), cls.roles[2]
+        shared = "".join(role for role, x in operands.items() if not isinstance(x, Batched))
+        if shared != "w" and not isinstance(size, int):
+            return None  # a filter has no open size
+        places = {  # the axis of each batched tensor, and the groups in it
+            "w": {"x": (0, 1), "y": (0, 1)},
+            "x": {"w": (0, groups), "y": (1, groups)},
+            "y": {"w": (1, 1), "x": (1, groups)},
+            "": {"w": (0, 1), "x": (1, 1), "y": (1, 1)},
+        }[shared]
+        axis, parts = places[made]
+        if shape := attrs.get("shape"):
+            along = shape[axis]
+            attrs["shape"] = (*shape[:axis], size * along, *shape[axis + 1 :])
+        else:
+            along = (a if shared == "w" else b).size(1)
+        merged = (
+            x if role in shared else merge_batch(x, *places[role]) for role, x in operands.items()
+        )
+        result = a.emitter.emit(cls, *merged, groups=groups if shared else groups * size, **attrs)
+        return split_batch(result, axis, size, along, parts)
+
+
+class ConvOp(_ConvolutionOp):
     """Correlates an image with a filter."""
 
     name = "core.conv"
+    roles = "xwy"
 
     @staticmethod
     def infer(
@@ -125,10 +172,11 @@ class ConvOp(LinearOp):
         )
 
 
-class ConvInputGradOp(LinearOp):
+class ConvInputGradOp(_ConvolutionOp):
     """The transpose of `conv` in its image, also known as a transposed convolution."""
 
     name = "core.conv_input_grad"
+    roles = "ywx"
 
     @staticmethod
     def infer(
@@ -174,10 +222,11 @@ class ConvInputGradOp(LinearOp):
         )
 
 
-class ConvFilterGradOp(LinearOp):
+class ConvFilterGradOp(_ConvolutionOp):
     """The transpose of `conv` in its filter."""
 
     name = "core.conv_filter_grad"
+    roles = "xyw"
 
     @staticmethod
     def infer(

@@ -6,10 +6,12 @@ The table is `[*batch, row, *rest]`, the indices `[*batch, *picks]`, and what is
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from irgrad.dialects import extents
+from irgrad.dialects.batching import Batched, move_axis, with_batch_axis
 from irgrad.dialects.core.logic import CheckIndexOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp, TangentOp
@@ -59,11 +61,19 @@ class GatherOp(LinearOp):
             ScatterAddOp, cotangent, indices, batch=batch, shape=table.sizes
         ), None
 
+    @classmethod
+    def vectorize(cls, size: Any, table: Value, indices: Value, *, batch: int) -> Value:
+        if isinstance(table, Batched):
+            return with_batch_axis(cls, size, table, indices, batch=batch)
+        rows = table.emitter.emit(cls, table, move_axis(indices, 0, batch), batch=batch)
+        return move_axis(rows, batch, 0)
+
 
 class ScatterAddOp(LinearOp):
     """Adds rows into a table of zeros, in the order of the indices."""
 
     name = "core.scatter_add"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(rows: TensorSpec, indices: TensorSpec, *, batch: int = 0, shape: Shape) -> TensorSpec:
@@ -93,6 +103,7 @@ class ScatterMaxOp(TangentOp):
     """
 
     name = "core.scatter_max"
+    vectorize = classmethod(with_batch_axis)
     infer = staticmethod(ScatterAddOp.infer)
 
     @staticmethod
@@ -117,6 +128,7 @@ class ScatterSetOp(LinearOp):
     """A table with some of its rows replaced. Of the rows that go to one index, the last stays."""
 
     name = "core.scatter_set"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.core.shaping import accurate_sum
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp, TangentOp, drop_axes
@@ -15,6 +16,7 @@ from irgrad.dialects.value import Value
 class ReduceOp(TensorOp):
     combine: ClassVar[str]
     """The name of the combining function in the kernel dialect."""
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def fold(x: Value, *, axes: Axes) -> Value | None:

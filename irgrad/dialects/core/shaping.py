@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN, flatten, unflatten
@@ -191,6 +192,11 @@ class BroadcastOp(ViewOp, LinearOp):
         return cotangent.sum_to(x.sizes)
 
     @staticmethod
+    def vectorize(size: Any, x: Value, *, shape: Sizes) -> Value:
+        added = tuple(range(1, len(shape) + 2 - x.rank))
+        return (x.unsqueeze(added) if added else x).broadcast((size, *shape))
+
+    @staticmethod
     def fold(x: Value, *, shape: Sizes) -> Value | None:
         if made := x.made_by(BroadcastOp):
             return made[0][0].broadcast(shape)
@@ -216,6 +222,11 @@ class SumToOp(LinearOp):
     @staticmethod
     def transpose(cotangent: Value, x: Value, *, shape: Sizes) -> Value:
         return cotangent.broadcast_like(x)
+
+    @staticmethod
+    def vectorize(size: Any, x: Value, *, shape: Sizes) -> Value:
+        added = range(1, x.rank - len(shape))
+        return (x.sum(added) if added else x).sum_to((size, *shape))
 
     @staticmethod
     def fold(x: Value, *, shape: Sizes) -> Value | None:
@@ -357,6 +368,7 @@ class FlipOp(ViewOp, LinearOp):
 
 class ConcatOp(LinearOp):
     name = "core.concat"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(first: TensorSpec, *others: TensorSpec, axis: int) -> TensorSpec:

@@ -1,7 +1,10 @@
 """Ops that make a tensor from sizes and attributes alone."""
 
+from typing import Any, NoReturn
+
 import numpy as np
 
+from irgrad.dialects.batching import batched_size_error
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import OPEN, Extent, Size
 from irgrad.dialects.families import CompositeOp, ConstantOp
@@ -94,6 +97,11 @@ class DimOp(ConstantOp):
     def fold(x: Value, *, axis: int) -> Value | None:
         return None if x.shape[axis] is OPEN else x.emitter.full((), x.shape[axis], INT64)
 
+    @staticmethod
+    def vectorize(size: Any, x: Value, *, axis: int) -> Value:
+        known = x.size(axis + 1)
+        return known if isinstance(known, Value) else x.emitter.full((), known, INT64)
+
 
 def _broadcast_size(left: Size, right: Size) -> Size:
     if left != 1 and right != 1 and not may_equal(left, right):
@@ -121,6 +129,10 @@ class BroadcastSizeOp(ConstantOp):
         if left.splat is None or right.splat is None:
             return None
         return left.full_like(_broadcast_size(left.splat, right.splat))
+
+    @staticmethod
+    def vectorize(size: Any, left: Value, right: Value) -> NoReturn:
+        raise batched_size_error()
 
 
 def _signed(word: int) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import Index, LinearOp, ViewOp
 from irgrad.dialects.specs import Axes, Shape, TensorSpec, common_shape, may_reach, require_kind
@@ -32,6 +33,7 @@ class WindowsOp(ViewOp, LinearOp):
     """Turns the last `len(window)` axes into as many for the windows, and as many within one."""
 
     name = "core.windows"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(x: TensorSpec, *, window: Axes, stride: Axes, dilation: Axes) -> TensorSpec:
@@ -65,6 +67,7 @@ class OverlapAddOp(LinearOp):
     """Adds each window back to where `windows` would take it from."""
 
     name = "core.overlap_add"
+    vectorize = classmethod(with_batch_axis)
 
     @staticmethod
     def infer(x: TensorSpec, *, stride: Axes, dilation: Axes, shape: Shape) -> TensorSpec:
