@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -553,3 +554,39 @@ case(
     floats(2, 3, 19),
     ints(2, 3, low=0, high=19, dtype="int32"),
 )
+
+
+# Dropout and batch normalisation.
+
+for label, upscale, factor in [("upscale", True, 1 / 0.75), ("plain", False, 1)]:
+    case(
+        "nn.dropout",
+        label,
+        {"p": 0.25, "upscale": upscale},
+        lambda x, noise, factor=factor: x * (noise >= 0.25) * factor,
+        floats(5, 19),
+        _rng.choice([0.1, 0.6], (5, 19)),
+    )
+
+
+def _batch_norm(x, scale, shift, mean, variance, *, axis, frozen):
+    rows = np.moveaxis(x, axis, -1)
+    if not frozen:
+        flat = rows.reshape(-1, len(scale))
+        mean, variance = flat.mean(0), flat.var(0)
+    return np.moveaxis((rows - mean) / np.sqrt(variance + 0.125) * scale + shift, -1, axis)
+
+
+for label, axis, frozen in [("images", 1, False), ("last", 2, False), ("frozen", 1, True)]:
+    case(
+        "nn.batch_norm",
+        label,
+        {"axis": axis, "epsilon": 0.125, "use_global_stats": frozen},
+        partial(_batch_norm, axis=axis, frozen=frozen),
+        floats(4, 3, 3),
+        *(floats(3), floats(3), floats(3), positive(3)),
+    )
+
+for label, frozen in [("batch", False), ("running", True)]:
+    attrs = {"use_global_stats": frozen}
+    case("nn.batch_norm_choice", label, attrs, lambda *xs, at=frozen: xs[at], floats(3), floats(3))

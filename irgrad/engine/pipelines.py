@@ -13,6 +13,7 @@ from irgrad.codegen.ptx.emit_ptx import EmitPTX
 from irgrad.dialects import make_context
 from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.decompose import Decompose
+from irgrad.passes.eval_mode import EvalMode
 from irgrad.passes.fuse import Fuse
 from irgrad.passes.group_waves import GroupWaves
 from irgrad.passes.hoist_invariants import HoistInvariants
@@ -33,6 +34,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Autodiff,
         Vectorize,
         Prune,
+        EvalMode,
         Inline,
         Decompose,
         Specialize,

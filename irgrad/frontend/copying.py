@@ -21,6 +21,7 @@ from irgrad.frontend.static_recorder import (
     main_function,
 )
 from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.passes.eval_mode import EvalRewriter
 from irgrad.passes.inline import inlined_copy
 from irgrad.passes.prune import prune
 from irgrad.passes.rewriting import Rewriter
@@ -51,8 +52,8 @@ def copy_forward(source: StaticRecorder, target: StaticRecorder) -> None:
     """Copies the forward ops and what they need. They read each parameter as if never updated."""
     copy = _copy_without_updates(source)
     function = main_function(copy.block)
-    ops = [op for op in function.body.block.ops if isinstance(op, Op)]
-    roots: list[SSAValue] = [result for op in ops if op.role == "forward" for result in op.results]
+    results = (result for op in source.ops if op.role == "forward" for result in op.results)
+    roots = [copy.values[result] for result in results if result in source.handles]
     roots += [copy.values[result] for result in return_of(source.function).operands]
     prune(function, roots)
     _adopt(source, target, copy.block, copy.values)
@@ -84,14 +85,14 @@ def copy_inference(
 
 
 def _copy_without_updates(source: StaticRecorder) -> Rewriter:
-    """Copies every op, but lets each optimizer update stand for the version that it replaced."""
+    """Copies every op for evaluation. An update stands for the version that it replaced."""
     replaced = {
         new: old
         for versions in source.versions.values()
         for old, new in pairwise(versions)
         if isinstance(new.owner, Op) and new.owner.role == "update"
     }
-    copy = source.copy(())
+    copy = EvalRewriter(source.function)
     for op in source.ops:
         copy.sweep([op])
         for result in replaced.keys() & op.results:

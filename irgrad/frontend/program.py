@@ -62,6 +62,7 @@ class Program:
         """A copy that is edited on its own, and shares this program's tensors.
 
         With `for_test`, it has no optimizer update, and only the gradients that forward ops use.
+        Its dropout keeps every unit, and its batch norm uses the running statistics.
         """
         clone = Program()
         (copying.copy_forward if for_test else copying.copy_all)(self.recorder, clone.recorder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
 from irgrad.frontend import names
@@ -12,6 +13,19 @@ from irgrad.frontend.scope import write_all
 from irgrad.frontend.tensor import Parameter
 from irgrad.nn.initializer import Initializer
 from irgrad.nn.parameters import parameter_of
+
+_given_name: str | None = None
+
+
+@contextmanager
+def layers_named(name: str | None) -> Iterator[None]:
+    """Layers that are made inside the block take `name`, if given, for their automatic one."""
+    global _given_name
+    outer, _given_name = _given_name, name
+    try:
+        yield
+    finally:
+        _given_name = outer
 
 
 def _joined(prefix: str, name: str) -> str:
@@ -23,7 +37,7 @@ class Layer:
 
     def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
-        self._full_name = names.generate(name_scope or snake_case)
+        self._full_name = _given_name or names.generate(name_scope or snake_case)
         self._dtype = dtype
         self.training = True
 

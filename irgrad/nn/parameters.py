@@ -27,7 +27,7 @@ class ParamAttr:
     need_clip: bool = True
 
 
-def _to_attr(attr: Any) -> ParamAttr:
+def to_attr(attr: Any) -> ParamAttr:
     match attr:
         case None | True:
             return ParamAttr()
@@ -53,7 +53,7 @@ def parameter_of(
     """A parameter named after its owner, such as `linear_0.w_0`, or None if `attr` is False."""
     if attr is False:
         return None
-    attr, spec = _to_attr(attr), fixed_spec(shape, dtype)
+    attr, spec = to_attr(attr), fixed_spec(shape, dtype)
     name = attr.name or names.generate(f"{owner}.{'b' if is_bias else 'w'}")
     usual = XavierUniform() if spec.is_float and not is_bias else Constant(0)
     parameter = Parameter(name, spec, attr.trainable, attr.learning_rate, attr.regularizer)

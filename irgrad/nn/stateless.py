@@ -15,7 +15,11 @@ __all__ = [
     "AvgPool2D",
     "BCELoss",
     "BCEWithLogitsLoss",
+    "CosineSimilarity",
     "CrossEntropyLoss",
+    "Dropout",
+    "Dropout2D",
+    "Dropout3D",
     "Flatten",
     "Hardsigmoid",
     "Hardswish",
@@ -49,14 +53,19 @@ def _layer_class(
     omit: tuple[str, ...] = (),
     **defaults: Any,
 ) -> Any:
-    """A layer whose options are the arguments of `function` after its `inputs`, less `omit`."""
+    """A layer whose options are the arguments of `function` after its `inputs`, less `omit`.
+
+    An argument `training` gets the layer's own mode.
+    """
+    parameters = inspect.signature(function).parameters
     options = inspect.Signature(
         [
             each.replace(default=defaults.get(each.name, each.default))
-            for each in list(inspect.signature(function).parameters.values())[inputs:]
-            if each.name not in omit
+            for each in list(parameters.values())[inputs:]
+            if each.name not in (*omit, "training")
         ]
     )
+    passed = [key for key in parameters if key in options.parameters or key == "training"]
 
     class FunctionLayer(Layer):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -66,7 +75,7 @@ def _layer_class(
             vars(self).update(given.arguments)
 
         def forward(self, *args: Any, **kwargs: Any) -> Any:
-            return function(*args, **kwargs, **{key: vars(self)[key] for key in options.parameters})
+            return function(*args, **kwargs, **{key: vars(self)[key] for key in passed})
 
         def extra_repr(self) -> str:
             return ", ".join(
@@ -92,7 +101,33 @@ class Identity(Layer):
         return input
 
 
+class Dropout(Layer):
+    """`functional.dropout`, which acts while the layer is in training."""
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        inplace: bool = False,
+        axis: Any = None,
+        mode: str = "upscale_in_train",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.p, self.inplace, self.axis, self.mode, self.name = p, inplace, axis, mode, name
+
+    def forward(self, input: Any) -> Any:
+        options = self.p, self.axis, self.training, self.inplace, self.mode
+        return F.dropout(input, *options, name=self.name)
+
+    def extra_repr(self) -> str:
+        return f"p={self.p}, axis={self.axis}, mode={self.mode!r}"
+
+
 Flatten = _layer_class("Flatten", flatten, start_axis=1)
+
+CosineSimilarity = _layer_class("CosineSimilarity", F.cosine_similarity, 2)
+Dropout2D = _layer_class("Dropout2D", F.dropout2d)
+Dropout3D = _layer_class("Dropout3D", F.dropout3d)
 
 ELU = _layer_class("ELU", F.elu)
 GELU = _layer_class("GELU", F.gelu)

@@ -8,6 +8,7 @@ from irgrad.tensor.linalg import *
 from irgrad.tensor.logic import *
 from irgrad.tensor.manipulation import *
 from irgrad.tensor.methods import add_methods as _add_methods
+from irgrad.tensor.norms import *
 from irgrad.tensor.random import *
 from irgrad.tensor.reductions import *
 

@@ -13,10 +13,21 @@ from irgrad.tensor import (
     linalg,
     logic,
     manipulation,
+    norms,
     reductions,
 )
 
-_MODULES = (arithmetic, creation, elementary, indexing, linalg, logic, manipulation, reductions)
+_MODULES = (
+    arithmetic,
+    creation,
+    elementary,
+    indexing,
+    linalg,
+    logic,
+    manipulation,
+    norms,
+    reductions,
+)
 
 _REFLECTED = {
     "add": arithmetic.add,

@@ -1,11 +1,13 @@
 """Activation functions."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from irgrad.dialects.nn import LeakyReluOp, LogSoftmaxOp, ReluOp, SoftmaxOp
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.value import Value
+from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.arithmetic import clip
@@ -137,3 +139,9 @@ def softmax(x: Value, axis: int = -1, dtype: Any = None) -> Value:
 def log_softmax(x: Value, axis: int = -1, dtype: Any = None) -> Value:
     """`log(softmax(x))`, without overflow."""
     return _along_axis(LogSoftmaxOp, x, axis, dtype)
+
+
+def activation_named(name: str | None) -> Callable[[Any], Any]:
+    """The function that an `act` argument names. None leaves its input as it is."""
+    require_choice("activation", name, [None, *__all__])
+    return (lambda x: x) if name is None else globals()[name]

@@ -1,0 +1,178 @@
+"""Normalisations, dropout, embeddings and norms, and how a test clone changes them."""
+
+import numpy as np
+import pytest
+
+import irgrad as paddle
+from irgrad import nn, static
+
+F = nn.functional
+rng = np.random.default_rng(0)
+X = rng.normal(size=(5, 3, 4, 2))
+IDS = np.array([[1, 4, 1], [0, 2, 4]])
+
+
+def standardized(x, axes, epsilon=1e-5):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+
+
+def differentiable(name, array):
+    x = static.data(name, [None, *array.shape[1:]], array.dtype)
+    x.stop_gradient = False
+    return x
+
+
+@pytest.mark.parametrize(
+    ("p", "axis"),
+    [(None, None), (1, 1), (3, -1), (np.inf, 0), (0, 1), (-2, 1), ("fro", (1, 2)), (1, (2, 1))],
+)
+def test_norm(check, p, axis):
+    check(lambda x: paddle.norm(x, p, axis), np.linalg.norm(X, p, axis), X)
+
+
+def test_norms_have_a_finite_gradient_at_zero(exe):
+    points = np.array([[0.0, 0.0], [3.0, -4.0]])
+    x = differentiable("x", points)
+    (slope,) = static.gradients(x.norm(axis=1), x)
+    others = [x.norm(1.5, axis=1), F.normalize(x), F.cosine_similarity(x, x + 1), slope]
+    got = exe.run(feed={"x": points}, fetch_list=[slope, *static.gradients(others, x)])
+    np.testing.assert_allclose(got[0], [[0, 0], [0.6, -0.8]])
+    assert np.isfinite(got[1]).all()
+
+
+def test_normalize_and_cosine_similarity(check):
+    unit = X / np.linalg.norm(X, axis=1, keepdims=True)
+    expected = unit[:, 0] + (unit * unit[:1]).sum(1)
+    check(lambda x: F.normalize(x)[:, 0] + nn.CosineSimilarity()(x, x[:1]), expected, X)
+
+
+def test_layer_norm(check):
+    weight, bias = rng.normal(size=(2, 8))
+    expected = standardized(X, (2, 3)) * weight.reshape(4, 2) + bias.reshape(4, 2)
+    check(lambda x, w, b: F.layer_norm(x, [4, 2], w, b), expected, X, weight, bias)
+
+
+@pytest.mark.parametrize(
+    ("build", "shape", "axes"),
+    [
+        (lambda x: nn.BatchNorm1D(3)(x), (6, 3), 0),
+        (lambda x: nn.BatchNorm2D(3, data_format="NHWC")(x), (2, 4, 5, 3), (0, 1, 2)),
+        (lambda x: nn.BatchNorm3D(3, bias_attr=False)(x), (2, 3, 2, 3, 2), (0, 2, 3, 4)),
+        (static.nn.batch_norm, (4, 3, 5), (0, 2)),
+        (lambda x: nn.LayerNorm(7)(x), (4, 3, 7), 2),
+        (static.nn.layer_norm, (4, 3, 7), (1, 2)),
+    ],
+)
+def test_layers_stay_accurate_far_from_zero(check, build, shape, axes):
+    x = (rng.normal(size=shape) + 1e4).astype("float32")
+    check(build, standardized(x.astype("float64"), axes).astype("float32"), x)
+
+
+def test_batch_norm_learns_running_statistics(exe, start, stored):
+    layer = nn.BatchNorm(3, act="relu", momentum=0.75, dtype="float64")
+    x = differentiable("x", X)
+    y = layer(x)
+    frozen = layer.eval()(x)
+    start()
+    for batch in (X, X[:0]):  # an empty batch teaches nothing
+        got, got_frozen = exe.run(feed={"x": batch}, fetch_list=[y, frozen])
+        mean, variance = 0.25 * X.mean((0, 2, 3)), 0.75 + 0.25 * X.var((0, 2, 3))
+        np.testing.assert_allclose([stored(layer._mean), stored(layer._variance)], [mean, variance])
+        expected = (batch - mean[:, None, None]) / np.sqrt(variance[:, None, None] + 1e-5)
+        np.testing.assert_allclose(got_frozen, expected.clip(0))
+        np.testing.assert_allclose(got, standardized(X, (0, 2, 3)).clip(0)[: len(batch)])
+    assert [p.name[-3:] for p in layer.parameters()] == ["w_0", "b_0", "w_1", "w_2"]
+
+
+@pytest.mark.parametrize("option", ["is_test", "use_global_stats"])
+def test_a_frozen_batch_norm(check, option):
+    check(lambda x: static.nn.batch_norm(x, epsilon=3, **{option: True}), X / 2, X)
+
+
+@pytest.mark.parametrize("for_inference", [False, True])
+def test_evaluation_switches_layers_and_their_gradients(main, exe, start, stored, for_inference):
+    x = differentiable("x", X)
+    y = F.dropout(static.nn.batch_norm(x, momentum=0.5, name="norm"), 0.25)
+    y = nn.Dropout(0.5, mode="downscale_in_infer")(y)
+    slope = static.gradients(y * y, x)[0] * 1
+    paddle.optimizer.SGD(0.0).minimize(y.sum())
+    test = static.normalize_program(main, x, [y, slope]) if for_inference else main.clone(True)
+    start()
+    exe.run(main, {"x": X})
+    mean, variance = (stored(main.global_block().var(f"norm.w_{at}")) for at in (1, 2))
+    factor = 0.5 / np.sqrt(variance[:, None, None] + 1e-5)
+    expected = (X - mean[:, None, None]) * factor
+    got = exe.run(test, {"x": X}, [y, slope])
+    np.testing.assert_allclose(got, [expected, 2 * expected * factor])
+    assert "set_parameter" not in str(test) and "random_bits" not in str(test)
+
+
+@pytest.mark.parametrize(("mode", "kept"), [("upscale_in_train", 4), ("downscale_in_infer", 1)])
+def test_dropout(exe, mode, kept):
+    ones = np.ones((200, 100), "float32")
+    x = differentiable("x", ones)
+    y, idle = F.dropout(x, 0.75, mode=mode), nn.Dropout(0.75, mode=mode).eval()(x)
+    fetches = [y, *static.gradients(y, x), idle, F.dropout(x, 1, mode=mode), F.dropout(x, 0)]
+    first, second = (exe.run(feed={"x": ones}, fetch_list=fetches) for _ in range(2))
+    assert set(first[0].flat) == {0, kept} and abs((first[0] == 0).mean() - 0.75) < 0.02
+    np.testing.assert_array_equal(first[1:], [first[0], ones * kept / 4, ones * 0, ones])
+    assert not np.array_equal(first[0], second[0])
+
+
+def test_dropout_along_axes(exe):
+    x = paddle.ones([20, 30, 2, 3])
+    rows, channels = exe.run(fetch_list=[F.dropout(x, axis=0), nn.Dropout2D()(x)])
+    for got, shared in (rows, (1, 2, 3)), (channels, (2, 3)):
+        assert not np.ptp(got, shared).any() and set(got.flat) == {0, 2}
+    assert np.ptp(channels, 0).any() and np.ptp(channels, 1).any()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_embedding_skips_padding_and_sums_repeats(exe, start, stored, sparse):
+    layer = nn.Embedding(5, 2, padding_idx=-1, sparse=sparse)
+    rows = layer(static.data("ids", [None, 3], "int64"))
+    (slope,) = static.gradients(rows, layer.weight)
+    start()
+    table = stored(layer.weight)
+    assert table[:4].all() and not table[4].any()
+    layer.set_state_dict({"weight": table + 1})
+    got = exe.run(feed={"ids": IDS}, fetch_list=[rows, slope])
+    np.testing.assert_array_equal(got[0], (table + 1)[IDS] * (IDS != 4)[..., None])
+    assert got[1].T.tolist() == [[1, 2, 1, 0, 0]] * 2
+
+
+@pytest.mark.parametrize("bad", [-1, 5])
+def test_a_bad_id_names_its_line(exe, start, bad):
+    rows = static.nn.embedding(static.data("ids", [None], "int32"), [5, 2])
+    start()
+    with pytest.raises(IndexError, match=rf"test_normalization.py:\d+.*index {bad} is out"):
+        exe.run(feed={"ids": [0, bad]}, fetch_list=[rows])
+
+
+def test_static_conv2d(check, main):
+    def build(x):
+        ones = nn.initializer.Constant(1)
+        return static.nn.conv2d(x, 1, [4, 2], param_attr=ones, act="tanh", name="edge")
+
+    check(build, np.tanh(X.sum((1, 2, 3), keepdims=True)), X)
+    assert [p.name for p in main.all_parameters()] == ["edge.w_0", "edge.b_0"]
+
+
+def test_sequence_mask(check):
+    expected = (np.arange(3) < IDS[..., None]).astype("float32")
+    check(lambda x: F.sequence_mask(x, 3, "float32"), expected, IDS)
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda x: nn.BatchNorm2D(4)(x), "for each channel on axis 1"),
+        (lambda x: nn.BatchNorm1D(3)(x), "needs 2 or 3 axes"),
+        (lambda x: nn.LayerNorm(3)(x), r"ends in \[3\]"),
+        (lambda x: F.dropout(x, 1.5), "between 0 and 1"),
+        (lambda x: nn.Embedding(3, 2, padding_idx=3), "padding_idx 3 is out of range"),
+    ],
+)
+def test_bad_arguments(build, message):
+    with pytest.raises(ValueError, match=message):
+        build(static.data("x", X.shape, "float32"))
