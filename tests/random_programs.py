@@ -1,38 +1,84 @@
-"""Seeded random graphs of views, reductions and contractions, which stress layout and fusion."""
+"""Seeded random graphs of views, reductions, contractions and control flow."""
+
+from functools import partial
 
 import numpy as np
 from differential import build, symbolic, with_gradient
 
+from irgrad.dialects.control import cond, loop
 from irgrad.dialects.value import broadcast_sizes, broadcast_together
 
 
-def random_program(seed):
+def random_program(seed, control_flow=False):
     """A module with a gradient, and float64 inputs for it. Every other one has an open batch."""
     rng = np.random.default_rng(seed)
     shape = rng.choice([1, 2, 3, 4, 6, 8, 17, 35], rng.integers(1, 5)).tolist()
-    while np.prod(shape) > 6000:
+    while np.prod(shape) > (500 if control_flow else 6000):
         shape[int(np.argmax(shape))] //= 2
     arrays = [rng.normal(size=shape) for _ in range(2)]
 
     def program(*values):
-        values = list(values)
-        for _ in range(rng.integers(3, 16)):
-            x, y = (
-                values[-1 - int(rng.integers(min(len(values), 3)))],
-                values[rng.integers(len(values))],
-            )
-            result = _STEPS[rng.integers(len(_STEPS))](rng, x, y)
-            if (
-                result is not None
-                and result.rank <= 6
-                and np.prod([_known(size) or 35 for size in result.shape]) < 10**5
-            ):
-                values.append(result)
+        values = _grow(rng, values, rng.integers(3, 16), depth=2 * control_flow)
         return [values[-1], values[rng.integers(len(values))]]
 
     module = build(program, *arrays, open_axes=[(0, 0), (1, 0)] if seed % 2 else [])
     module, arrays = with_gradient(module, arrays)
     return symbolic(module, arrays), arrays
+
+
+def _grow(rng, values, count, depth):
+    """`values` and some more. Regions may nest `depth` deep."""
+    values = list(values)
+    for _ in range(count):
+        x = values[-1 - int(rng.integers(min(len(values), 3)))]
+        y = values[rng.integers(len(values))]
+        if depth and rng.random() < 0.3:
+            body = partial(_body, rng, list(values), depth - 1)
+            results = _REGIONS[rng.integers(len(_REGIONS))](rng, x, y, body)
+        else:
+            results = [_STEPS[rng.integers(len(_STEPS))](rng, x, y)]
+        values += [value for value in results if value is not None and _is_small(value)]
+    return values
+
+
+def _body(rng, outer, depth, like, *own):
+    """A value of the shape of `like`. It shrinks errors, or loops would make rounding chaotic."""
+    last = _grow(rng, [*outer, *own], rng.integers(1, 5), depth)[-1]
+    if last.shape != like.shape:
+        last = like + (last.sum() / _count(last)).broadcast_like(like)
+    return (last * 0.3 + 0.2).tanh()
+
+
+def _count(x):
+    return float(np.prod([_known(size) or 35 for size in x.shape]))
+
+
+def _is_small(x):
+    return x.rank <= 6 and _count(x) < 10**5
+
+
+def _branch(rng, x, y, body):
+    return cond(x.emitter, y.sum() > 0.0123, lambda: [body(x, x)], lambda: [body(x, y)])
+
+
+def _while(rng, x, y, body):
+    """It makes up to three trips, as data decides."""
+    limit = (y.sum().sin() * 2 + 0.7).stop_gradient()
+
+    def step(_, trip, first, second):
+        return [trip + 1 < limit, trip + 1, body(first, second, first), body(second, first)]
+
+    return loop(x.emitter, step, [limit > 0, limit.full_like(0), x, y])[2:]
+
+
+def _scan(rng, x, y, body):
+    if not x.rank or (_known(x.shape[0]) or 0) > 8:
+        return []
+
+    def step(state, row):
+        return [body(state, row, state), body(row, state, row)]
+
+    return loop(x.emitter, step, [y], [x], reverse=bool(rng.integers(2)))
 
 
 def _known(size):
@@ -136,3 +182,4 @@ _STEPS = [
     *(_unary, _unary, _binary, _binary, _binary, _reduce, _normalize, _transpose, _transpose),
     *(_reshape, _reshape, _slice, _pad, _flip, _concat, _windows, _matmul, _gather),
 ]
+_REGIONS = [_branch, _while, _scan]

@@ -81,7 +81,9 @@ class Simplifier(Rewriter):
     def create(
         self, op: type[TensorOp], operands: Sequence[SSAValue], attrs: Attrs, spec: TensorSpec
     ) -> Value:
-        key = (op, *operands, *map(literal_key, attrs.values()))
+        key: tuple = (op, *operands, *map(literal_key, attrs.values()))
+        if issubclass(op, PointwiseOp) and op.can_fail:
+            key += (self.block,)  # a gather must see the check of its indices in its own block
         if key not in self._shared:
             self._shared[key] = super().create(op, operands, attrs, spec)
         return self._shared[key]

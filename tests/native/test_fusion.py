@@ -14,3 +14,8 @@ def test_compiled(seed, target):
 @pytest.mark.parametrize("seed", range(100, 120))
 def test_each_pass(seed):
     check_each_pass(*random_program(seed))
+
+
+@pytest.mark.parametrize("seed", [*range(12), 44, 96, 137])
+def test_compiled_with_control_flow(seed):
+    check_compiled(*random_program(seed, control_flow=True))

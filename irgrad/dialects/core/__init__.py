@@ -16,13 +16,21 @@ from irgrad.dialects.core.shaping import (
     StopGradientOp,
     TransposeOp,
 )
-from irgrad.dialects.core.sources import DenseOp, DimOp, FullOp, IotaOp, RandomBitsOp
+from irgrad.dialects.core.sources import (
+    BroadcastSizeOp,
+    DenseOp,
+    DimOp,
+    FullOp,
+    IotaOp,
+    RandomBitsOp,
+)
 from irgrad.dialects.core.transcendental import PowOp
 from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp
 
 __all__ = [
     "AddOp",
     "BroadcastOp",
+    "BroadcastSizeOp",
     "CastOp",
     "CheckIndexOp",
     "ConcatOp",

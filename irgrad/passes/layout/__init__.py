@@ -74,9 +74,7 @@ class _Placer(Simplifier):
         if not self.is_nested or not isinstance(op, core.AddOp):
             return None
         for table, added in (op.operands, op.operands[::-1]):
-            if added.has_one_use() and (
-                made := self._placed(added).stored.made_by(core.ScatterAddOp)
-            ):
+            if added.has_one_use() and (made := self.operand(added).made_by(core.ScatterAddOp)):
                 return as_written(
                     self.emit(AddRowsOp, self.operand(table), *made[0], batch=made[1]["batch"])
                 )
@@ -187,11 +185,17 @@ def _scatter(op: type[TensorOp], result: Shape, *operands: Placed, **attrs: Any)
     return as_written(checked.emitter.emit(op, *values, checked, **attrs))
 
 
+def _broadcast_size(result: Shape, left: Placed, right: Placed) -> Placed:
+    """Of sizes from data. If they clash, the broadcast to this size says so."""
+    return as_written(left.stored.equal(1).where(right.stored, left.stored))
+
+
 _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
     core.MatmulOp: contractions.matmul,
     core.ConvOp: contractions.conv,
     core.ConvInputGradOp: contractions.conv_input_grad,
     core.ConvFilterGradOp: contractions.conv_filter_grad,
+    core.BroadcastSizeOp: _broadcast_size,
     core.ConcatOp: _concat,
     core.OverlapAddOp: _overlap_add,
     core.GatherOp: _gather,

@@ -14,7 +14,7 @@ from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import even_part, typical
 from irgrad.passes.schedule.tasks import TASK_CYCLES, choose_block
-from irgrad.passes.schedule.vectors import SLOTS_PER_CYCLE, op_cost
+from irgrad.passes.schedule.vectors import SLOTS_PER_CYCLE, narrow, op_cost
 from irgrad.passes.targets import Target
 
 PORTS = 2
@@ -39,7 +39,8 @@ def has_register_tile(launch: LaunchOp) -> bool:
 def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
     (loop,), (*_, column) = launch.loops, launch.axes
     itemsize = spec_of(loop.results[0].type).dtype.itemsize
-    lanes, columns = target.vector_bytes // itemsize, launch.axes[column]
+    columns = launch.axes[column]
+    lanes = narrow(target.vector_bytes // itemsize, [columns])
     reused, streamed = (factor.owner.attrs["at"] for factor in loop.yielded)  # type: ignore[union-attr]
     moving = extents.symbols(streamed, *loop.attrs["over"])
     row_axes = {name: extent for name, extent in launch.axes.items() if name not in moving}

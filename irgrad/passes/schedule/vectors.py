@@ -1,6 +1,6 @@
 """Chooses the vector axes of a kernel that has no register tile."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from xdsl.ir import Block, Operation
 
@@ -36,6 +36,13 @@ def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
         lanes = 1
     elif vector[0] in launch.axes and launch.loops:
         lanes = _widen(launch, vector[0], lanes)
+    runs = [
+        extent
+        for op in (launch, *launch.loops)
+        for name, extent in op.axes.items()
+        if name in vector
+    ]
+    lanes = narrow(lanes, runs)
     steps = [lanes if name in vector else 1 for name in launch.axes]
     cycles = ceildiv(_point_cost(launch, vector, lanes), SLOTS_PER_CYCLE)
     if lanes > count_lanes(launch, target):
@@ -45,6 +52,13 @@ def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
         "lanes": lanes,
         "block": choose_block(launch.attrs["space"], steps, cycles),
     }
+
+
+def narrow(lanes: int, runs: Sequence[Size]) -> int:
+    """No more lanes than the runs need, since a load that follows a masked store must wait."""
+    if not all(isinstance(run, int) for run in runs):
+        return lanes
+    return min(lanes, 1 << (max(map(typical, runs), default=lanes) - 1).bit_length())
 
 
 def count_lanes(launch: LaunchOp, target: Target) -> int:
