@@ -30,7 +30,8 @@ def parse(source: str) -> llvm.ModuleRef:
 @cache
 def _linker() -> llvm.LLJIT:
     # Unlike MCJIT, LLJIT reports a missing symbol instead of ending the process.
-    return llvm.create_lljit_compiler(host_machine())
+    # JITLink keeps an object's sections together. The older linker aborts if they land 2 GB apart.
+    return llvm.create_lljit_compiler(host_machine(), use_jit_link=True)
 
 
 def load(code: bytes, *symbols: str) -> llvm.ResourceTracker:
