@@ -2,6 +2,7 @@
 
 import numpy as _np
 
+from irgrad import device as device
 from irgrad import metric as metric
 from irgrad import nn as nn
 from irgrad import optimizer as optimizer
@@ -12,7 +13,9 @@ from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
 from irgrad.frontend.generator import seed as seed
 from irgrad.frontend.places import CPUPlace as CPUPlace
+from irgrad.frontend.places import CUDAPlace as CUDAPlace
 from irgrad.frontend.places import get_device as get_device
+from irgrad.frontend.places import is_compiled_with_cuda as is_compiled_with_cuda
 from irgrad.frontend.places import set_device as set_device
 from irgrad.frontend.recording import disable_static as disable_static
 from irgrad.frontend.recording import enable_static as enable_static

@@ -15,11 +15,12 @@ from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.copying import export, input_names
 from irgrad.frontend.feeds import checked_feed
 from irgrad.frontend.generator import reserve_draws
-from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.places import Place, gpu_of, to_place
 from irgrad.frontend.program import Program, default_main_program, require_program
 from irgrad.frontend.scope import Scope, global_scope
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, module_of
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.cuda.driver import Device
 
 
 class CompiledProgram:
@@ -32,9 +33,12 @@ class CompiledProgram:
 
 
 class _Plan:
-    """A program cut down to one list of fetches, and ready to run."""
+    """A program cut down to one list of fetches, and ready to run on `gpu` or on the host."""
 
-    def __init__(self, recorder: StaticRecorder, fetches: Sequence[Tensor | str]) -> None:
+    def __init__(
+        self, recorder: StaticRecorder, fetches: Sequence[Tensor | str], gpu: Device | None
+    ) -> None:
+        self.gpu = gpu
         function = export(recorder, fetches)
         names = input_names(function)
         self.feeds = {name: recorder.find(name).spec for name in names if name != RANDOM_STATE}
@@ -48,7 +52,7 @@ class _Plan:
         self.reads = {
             op.attrs["parameter_name"]: op.spec for op in ops if isinstance(op, ParameterOp)
         }
-        self.binding: tuple[object, tuple[np.ndarray, ...]] = (None, ())
+        self.binding: tuple[object, tuple] = (None, ())
         """The version of the scope that was last used, and its buffers."""
 
         # Initializers run once, and must give the same weights on every target.
@@ -56,15 +60,17 @@ class _Plan:
         self.is_interpreted = recorder.is_startup or not (fetches or self.parameters)
         self.run_by_name: Any = partial(interpret, module)
         if not self.is_interpreted:
-            self.run_by_name = compiled = CompiledFunction(module)
+            where = ("cuda", gpu.number) if gpu else ("host", 0)
+            self.run_by_name = compiled = CompiledFunction(module, None, *where)
             self.run, self.parameters = compiled.run, compiled.parameters
 
     def run_unbound(self, inputs: list[np.ndarray], scope: Scope) -> list[np.ndarray]:
         """Runs in a scope whose buffers are not at hand, and keeps them for the next run."""
-        values = dict(zip(self.reads, scope.storage(self.reads), strict=True))
         if not self.is_interpreted and all(name in scope for name in self.parameters):
-            self.binding = _, state = scope.version, scope.storage(self.parameters)
+            state = scope.storage(self.parameters, self.gpu)
+            self.binding = scope.version, state
             return self.run(inputs, state)
+        values = dict(zip(self.reads, scope.storage(self.reads), strict=True))
         results = self.run_by_name(inputs, values)
         for name, array in values.items():
             scope.write(name, array)
@@ -74,8 +80,9 @@ class _Plan:
 class Executor:
     """Runs programs on one device."""
 
-    def __init__(self, place: CPUPlace | str | None = None) -> None:
+    def __init__(self, place: Place | str | None = None) -> None:
         self.place = to_place(place)
+        self._gpu = gpu_of(self.place)
 
     def run(
         self,
@@ -102,9 +109,10 @@ class Executor:
         if feed is None:
             feed = {}
         try:
-            plan = program.recorder.plans[(*fetch_list,) if type(fetch_list) is list else None]
+            key = (self._gpu, *fetch_list) if type(fetch_list) is list else None
+            plan = program.recorder.plans[key]
         except (KeyError, TypeError, AttributeError):
-            plan = _plan_for(program, fetch_list)
+            plan = _plan_for(program, fetch_list, self._gpu)
 
         inputs = []
         try:
@@ -137,15 +145,15 @@ class Executor:
         """Does nothing: programs own their compiled code, and scopes their values."""
 
 
-def _plan_for(program: Program | CompiledProgram, fetch_list: Any) -> _Plan:
+def _plan_for(program: Program | CompiledProgram, fetch_list: Any, gpu: Device | None) -> _Plan:
     if not isinstance(program, CompiledProgram):
         require_program(program)
     recorder, fetches = program.recorder, tuple(_flattened(fetch_list))
     for fetch in fetches:
         recorder.find(fetch)
-    if fetches not in recorder.plans:
-        recorder.plans[fetches] = _Plan(recorder, fetches)
-    return recorder.plans[fetches]
+    if (key := (gpu, *fetches)) not in recorder.plans:
+        recorder.plans[key] = _Plan(recorder, fetches, gpu)
+    return recorder.plans[key]
 
 
 def _flattened(fetch_list: Any) -> Iterator[Tensor | str]:

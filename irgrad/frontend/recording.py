@@ -9,7 +9,7 @@ from typing import Any
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.value import Value
-from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.places import Place, to_place
 from irgrad.frontend.program import default_main_program
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.tensor import Tensor
@@ -23,7 +23,7 @@ def enable_static() -> None:
     _is_static = True
 
 
-def disable_static(place: CPUPlace | str | None = None) -> None:
+def disable_static(place: Place | str | None = None) -> None:
     """Leaves static mode. Programs that are already built still run."""
     global _is_static
     to_place(place)

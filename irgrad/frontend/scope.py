@@ -11,7 +11,9 @@ import numpy as np
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec, element_type
-from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.places import Place, to_place
+from irgrad_runtime.cuda.driver import Device
+from irgrad_runtime.cuda.memory import DeviceArray
 from irgrad_runtime.memory import aligned_copy
 
 
@@ -20,10 +22,13 @@ class UninitializedError(IRError, RuntimeError):
 
 
 class Scope:
-    """Values by name. It owns their storage, which compiled code updates in place."""
+    """Values by name. It owns their storage, which compiled code updates in place.
+
+    A value stays on the device that last ran a program on it.
+    """
 
     def __init__(self) -> None:
-        self._arrays: dict[str, np.ndarray] = {}
+        self._arrays: dict[str, Any] = {}
         self.version = object()
         """Replaced whenever a name gets new storage, which outdates the results of `storage`."""
 
@@ -45,22 +50,32 @@ class Scope:
     def read(self, name: str) -> np.ndarray:
         """A copy of a value."""
         self._require([name])
-        return self._arrays[name].copy()
+        held = self._arrays[name]
+        return held.read() if isinstance(held, DeviceArray) else held.copy()
 
     def write(self, name: str, array: np.ndarray) -> None:
         """Copies a value in."""
         element_type(array.dtype)
-        if name in self and TensorSpec.of(self._arrays[name]) == TensorSpec.of(array):
-            self._arrays[name][...] = array
-        else:
+        held = self._arrays.get(name)
+        if held is None or TensorSpec.of(held) != TensorSpec.of(array):
             self._arrays[name], self.version = aligned_copy(array), object()
+        elif isinstance(held, DeviceArray):
+            held.write(array)
+        else:
+            held[...] = array
 
-    def storage(self, specs: Mapping[str, TensorSpec]) -> tuple[np.ndarray, ...]:
-        """The buffers of the parameters in `specs`, each checked against its spec."""
+    def storage(self, specs: Mapping[str, TensorSpec], gpu: Device | None = None) -> tuple:
+        """The buffers of the parameters in `specs`, checked, and moved to `gpu` or to the host."""
         self._require(specs)
         for name, spec in specs.items():
             what = f"parameter '{name}' in the scope"
             require_match(what, TensorSpec.of(self._arrays[name]), spec)
+        for name in specs:
+            held = self._arrays[name]
+            if (held.device if isinstance(held, DeviceArray) else None) is not gpu:
+                value = self.read(name)
+                moved = DeviceArray.copy_of(gpu, value) if gpu else aligned_copy(value)
+                self._arrays[name], self.version = moved, object()
         return tuple(self._arrays[name] for name in specs)
 
     def _require(self, names: Collection[str]) -> None:
@@ -81,7 +96,7 @@ class Variable:
         """The tensor that the variable holds, which is this same view."""
         return self
 
-    def set(self, array: Any, place: CPUPlace | None = None) -> None:
+    def set(self, array: Any, place: Place | None = None) -> None:
         """Gives the variable a copy of `array`."""
         to_place(place)
         self._scope.write(self._name, np.asarray(array))

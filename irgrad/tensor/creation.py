@@ -10,7 +10,7 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import BOOL, FLOAT64, INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
-from irgrad.frontend.places import CPUPlace, to_place
+from irgrad.frontend.places import Place, to_place
 from irgrad.frontend.recording import constant_operation, current_recorder, operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.promotion import constant, number_dtype
@@ -133,7 +133,7 @@ def detach(x: Value) -> Value:
 
 
 def to_tensor(
-    data: Any, dtype: Any = None, place: CPUPlace | str | None = None, stop_gradient: bool = True
+    data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> Tensor:
     """A tensor that holds a copy of `data`. Python floats take the default dtype."""
     to_place(place)
