@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint clean
+.PHONY: run test test-gpu lint clean
 
 run: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -11,6 +11,9 @@ run: $(VENV)/.has-examples
 test: $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/pytest
 	$(BIN)/lit --verbose tests/lit
+
+test-gpu: $(VENV)/.has-test $(VENV)/.has-examples
+	$(BIN)/pytest -m gpu -rs
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

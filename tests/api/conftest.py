@@ -5,10 +5,10 @@ import irgrad as paddle
 from irgrad import static
 
 
-@pytest.fixture
-def place():
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def place(request):
     """The device that every executor in these tests runs on."""
-    return paddle.CPUPlace()
+    return paddle.CUDAPlace(0) if request.param == "gpu" else paddle.CPUPlace()
 
 
 @pytest.fixture(autouse=True)

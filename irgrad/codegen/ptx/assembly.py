@@ -31,8 +31,9 @@ _PRIMITIVES = {
         "call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, i32 %value, i32 %distance, i32 31)"
     ),
 }
-# The next kernel may start as soon as this one runs, and then waits here in its turn.
-_TURN = "griddepcontrol.wait; griddepcontrol.launch_dependents;"
+# A kernel is launched as the blocks before it end, and waits here until their writes can be seen.
+# Launching it sooner is slower: its blocks then crowd onto the few idle multiprocessors.
+_TURN = "griddepcontrol.wait;"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import FuncOp
 
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.ptx import assembly
@@ -90,8 +90,6 @@ def waves_of(function: FuncOp) -> list[list[int | str]]:
     copies = list(copies_of(function))
     for start in range(0, len(copies), room := MAX_BUFFERS // 4):
         waves.append([abi.COMMIT] * len(copies[start : start + room]))
-    if any(isinstance(op, ReturnOp) for op, _ in copies):
-        ready = len(waves) - 1
     if ready == len(waves) - 1:
         waves.append([])
     waves[ready + 1].insert(0, abi.DOWNLOAD)

@@ -158,9 +158,7 @@ class PanelWriter(ThreadWriter):
 
     def _sum_tile(self) -> Sequence[Ref]:
         function, panel = self.function, self.panel
-        length: Integer = 1
-        for extent in self.loop.attrs["over"]:
-            length = function.multiply(length, function.maximum(self.index(extent), 0))
+        length = self.length_of(self.loop)
         steps = function.ceildiv(length, panel.depth)
         totals = [constant(0, self.element)] * (panel.tile_rows * panel.tile_columns)
 

@@ -65,9 +65,7 @@ class TeamWriter(ThreadWriter):
         self.flush()
         # Every member of a scatter's team looks at every index.
         team, member = (1, 0) if accumulates(loop) else (self.team, self.member)
-        length: Integer = 1
-        for extent in loop.attrs["over"]:
-            length = function.multiply(length, function.maximum(self.index(extent), 0))
+        length = self.length_of(loop)
         terms = function.ceildiv(length, team)
         unroll = min(max(UNROLLED_OPS // len(loop.body.ops), 1), MAX_UNROLLED_TERMS)
         unroll = even_part(terms, unroll) if isinstance(terms, int) else unroll

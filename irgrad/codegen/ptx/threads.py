@@ -16,7 +16,7 @@ from irgrad.codegen.body import BodyWriter, memory_element, write_index
 from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.codegen.ptx.function import BYTES, WIDEST_ACCESS, Mask, ThreadFunction
 from irgrad.dialects.extents import Size, stride, substitute
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by
 from irgrad.dialects.specs import BOOL, spec_of
 
@@ -63,6 +63,12 @@ class ThreadWriter(BodyWriter):
     def may_add(self, row: Ref) -> Mask:
         """Whether this thread is the one that adds to `row`."""
         return None
+
+    def length_of(self, loop: LoopOp) -> Integer:
+        length: Integer = 1
+        for extent in loop.attrs["over"]:
+            length = self.function.multiply(length, self.function.maximum(self.index(extent), 0))
+        return length
 
     def locate(self, position: Integer, axes: Mapping[str, Size], lanes: int = 1) -> None:
         """Sets `axes` to the start of the run of `lanes` elements that has this number."""

@@ -20,6 +20,8 @@ from irgrad.dialects.kernel import LaunchOp, ScalarOp
 from irgrad.dialects.kernel.loops import index_attributes
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.group_waves import count_blocks
+from irgrad.passes.schedule.panels import fits_panels
+from irgrad.passes.schedule.teams import fits_teams
 from irgrad_runtime import abi
 
 MAX_NARROW_INDEX = 2**30
@@ -59,6 +61,8 @@ def kernel_member(
             writer(function, launch, frame).write_block()
 
     try:
+        if not (fits_panels if launch.attrs["panel"] else fits_teams)(launch):
+            raise IRError("has a schedule that does not fit it: run schedule again")
         return _member(_index_type(launch, size_names), len(launch.body.args), write)
     except IRError as error:
         raise error.at(launch.location, launch.name) from None
@@ -130,7 +134,7 @@ def transfer_member(kind: str) -> Member:
 
 def write_wave(members: Sequence[Member], size_count: int) -> KernelSource:
     common = [_RECORD, *(Ref(f"%size{at}", "i64") for at in range(size_count))]
-    clock = Ref("%clock", "ptr")
+    clock = Ref("%clock", "i64")
     names = {member: f"@member{at}" for at, member in enumerate(dict.fromkeys(members))}
     function, parameters = Function({}), [clock, *common]
     function.effect("call void @await_turn()")
@@ -159,11 +163,12 @@ def write_wave(members: Sequence[Member], size_count: int) -> KernelSource:
 
 
 def _stamp(function: Function, block: Ref, clock: Ref) -> None:
-    is_timed = function.binary("icmp ne", clock, Ref("null", "ptr"))
+    is_timed = function.binary("icmp ne", clock, 0)
     place = function.binary("or", block, function.pinned("call i32 @thread_index()", "i32"))
     is_first = function.binary("icmp eq", place, constant(0, "i32"))
     with function.when(function.binary("and", is_timed, is_first)):
-        function.effect(f"store {function.pinned('call i64 @nanoseconds()', 'i64')}, {clock}")
+        now = function.pinned("call i64 @nanoseconds()", "i64")
+        function.effect(f"store {now}, {function.convert('inttoptr', clock, 'ptr')}, align 8")
 
 
 def _listed(values: Sequence[Ref]) -> str:

@@ -97,6 +97,13 @@ def has_panels(launch: LaunchOp) -> bool:
     return loop is not None and bool(loop.axes) and bool(product_of(launch).rows)
 
 
+def fits_panels(launch: LaunchOp) -> bool:
+    """Whether code can be made for the kernel's schedule, which may be hand-written."""
+    if not has_panels(launch) or len(launch.attrs["along"]) != 2:
+        return False
+    return panel_of(launch) in list_panels(spec_of(launch.loops[0].results[0].type).dtype.itemsize)
+
+
 def choose_panels(launch: LaunchOp, gpu: Gpu) -> Attrs:
     (loop,), shape = launch.loops, product_of(launch)
     batch, rows, columns = map(typical, shape.sizes)

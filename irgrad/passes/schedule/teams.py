@@ -11,6 +11,7 @@ from irgrad.passes.targets import Gpu
 from irgrad_runtime.abi import BLOCK_THREADS
 
 WARP = 32
+LARGEST_TEAM = 1 << 20
 LONGEST_CHAIN = 1024
 """The most terms that one thread adds up, which bounds its rounding error."""
 RUN = 4
@@ -26,14 +27,15 @@ def choose_teams(launch: LaunchOp, gpu: Gpu) -> Attrs:
     if not launch.loops:
         is_wide = last and launch.axes[last[0]] % RUN == 0 and points >= gpu.threads
         return {"team": 1, "along": last, "lanes": RUN if is_wide else 1}
+    most = _largest_team(launch)
     if any(accumulates(loop) for loop in launch.loops):
-        return {"team": _count_owners(launch, points, gpu), "along": last}
+        rows = typical(product(launch.loops[0].attrs["over"]))
+        owners = max(min(most, rows, gpu.threads // max(points, 1)), 1)
+        return {"team": 1 << (owners.bit_length() - 1), "along": last}
 
     length = max(typical(product(loop.attrs["over"])) for loop in launch.loops)
     is_across = _reads_along_loops(launch)
     along = tuple(name for loop in launch.loops for name in tuple(loop.axes)[-1:])
-    # Without a fold the members never meet, so they need not share a block.
-    most = BLOCK_THREADS if has_folds(launch) else 1 if _stores_outside(launch) else length
 
     def is_worth_doubling(team: int) -> bool:
         terms = -(-length // team)
@@ -48,6 +50,20 @@ def choose_teams(launch: LaunchOp, gpu: Gpu) -> Attrs:
     while is_worth_doubling(team):
         team *= 2
     return {"team": team, "along": along if is_across and team > 1 else last}
+
+
+def fits_teams(launch: LaunchOp) -> bool:
+    """Whether code can be made for the kernel's schedule, which may be hand-written."""
+    lanes, last = launch.attrs["lanes"], (1, *launch.attrs["space"])[-1]
+    has_runs = lanes == 1 or (lanes <= RUN and not launch.loops and last % lanes == 0)
+    return has_runs and launch.attrs["team"] <= _largest_team(launch)
+
+
+def _largest_team(launch: LaunchOp) -> int:
+    if any(accumulates(loop) for loop in launch.loops):
+        return LARGEST_TEAM if _has_row_owners(launch) else 1
+    # Without a fold the members never meet, so they need not share a block.
+    return BLOCK_THREADS if has_folds(launch) else 1 if _stores_outside(launch) else LARGEST_TEAM
 
 
 def count_team_blocks(launch: LaunchOp) -> Size:
@@ -81,15 +97,13 @@ def _reads_along_loops(launch: LaunchOp) -> bool:
     return votes > 0 or not launch.axes
 
 
-def _count_owners(launch: LaunchOp, points: int, gpu: Gpu) -> int:
-    """In a scatter each member owns some rows, which it clears and adds to in order."""
+def _has_row_owners(launch: LaunchOp) -> bool:
+    """Whether each member of a scatter can own some rows, to fill and then update in order."""
     stores = [op for op in launch.accesses() if isinstance(op, StoreOp)]
     if len(launch.loops) != 2 or len(stores) != 2 or has_folds(launch):
-        return 1
+        return False
     (clearing, _), (clear, add) = launch.loops, stores
     if len(clearing.axes) != 1 or clear.parent_op() is not clearing or clear.row is not None:
-        return 1
-    ((row, rows),) = clearing.axes.items()
-    if clear.attrs["at"] != add.attrs["at"] + symbol(row) * add.attrs["step"]:
-        return 1
-    return 1 << (max(min(typical(rows), gpu.threads // max(points, 1)), 1).bit_length() - 1)
+        return False
+    (row,) = clearing.axes
+    return clear.attrs["at"] == add.attrs["at"] + symbol(row) * add.attrs["step"]

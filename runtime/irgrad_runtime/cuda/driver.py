@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 import threading
 import weakref
 from contextlib import suppress
@@ -10,6 +9,7 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from typing import Any
 
+LIBRARY = "libcuda.so.1"
 LEAST_VERSION = 12030
 """CUDA 12.3 lets a graph's kernel start before the one that it follows has ended."""
 LEAST_CAPABILITY = (7, 5)
@@ -63,11 +63,10 @@ class DeviceMemoryError(DeviceError, MemoryError):
 
 
 def open_library() -> Any:
-    name = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
     try:
-        return ctypes.CDLL(name)
+        return ctypes.CDLL(LIBRARY)
     except OSError:
-        raise DeviceError(f"there is no NVIDIA driver: {name} cannot be loaded") from None
+        raise DeviceError(f"there is no NVIDIA driver: {LIBRARY} cannot be loaded") from None
 
 
 class Driver:
