@@ -590,3 +590,30 @@ for label, axis, frozen in [("images", 1, False), ("last", 2, False), ("frozen",
 for label, frozen in [("batch", False), ("running", True)]:
     attrs = {"use_global_stats": frozen}
     case("nn.batch_norm_choice", label, attrs, lambda *xs, at=frozen: xs[at], floats(3), floats(3))
+
+
+# Running sums and sorting.
+
+
+def _running_sum(x):
+    return tabulate(x.shape, lambda *at: x[*at[:-1], : at[-1] + 1].sum(), x.dtype)
+
+
+case("core.cumsum", "short", {}, _running_sum, floats(3, 7))
+case("core.cumsum", "blocks", {}, _running_sum, floats(2, 37))
+case("core.cumsum", "integers", {}, _running_sum, ints(300, dtype="int32"))
+
+
+def _order(x, sign=1):
+    def key(number):
+        return (sign, 0) if math.isnan(number) else (0, sign * number)
+
+    rows = x.reshape(-1, x.shape[-1]).tolist()
+    order = [sorted(range(len(row)), key=lambda at, row=row: key(row[at])) for row in rows]
+    return np.reshape(order, x.shape)
+
+
+_awkward = np.array([[np.nan, 0.0, -np.inf, -0.0, 1.5, -np.nan, np.inf, 0.0, -1.5]] * 2)
+case("core.argsort", "awkward", {}, _order, _awkward)
+case("core.argsort", "descending", {"descending": True}, partial(_order, sign=-1), _awkward)
+case("core.argsort", "long", {}, _order, ints(600, dtype="int32"))

@@ -4,11 +4,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 
-from irgrad.dialects import control, core, kernel, nn, state, training
+from irgrad.dialects import control, core, kernel, nn, ordering, state, training
 from irgrad.dialects.extents_syntax import ExtentAttr
 from irgrad.dialects.op import OPS
 
-__all__ = ["control", "core", "kernel", "make_context", "nn", "state", "training"]
+__all__ = ["control", "core", "kernel", "make_context", "nn", "ordering", "state", "training"]
 
 
 def make_context() -> Context:

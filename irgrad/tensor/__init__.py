@@ -9,8 +9,10 @@ from irgrad.tensor.logic import *
 from irgrad.tensor.manipulation import *
 from irgrad.tensor.methods import add_methods as _add_methods
 from irgrad.tensor.norms import *
+from irgrad.tensor.ordering import *
 from irgrad.tensor.random import *
 from irgrad.tensor.reductions import *
+from irgrad.tensor.search import *
 
 _add_methods()
 

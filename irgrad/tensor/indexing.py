@@ -7,14 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from irgrad.dialects.core import GatherOp
+from irgrad.dialects.core import GatherOp, ScatterAddOp
 from irgrad.dialects.errors import BadIndexError, ShapeError
-from irgrad.dialects.specs import INT64, require_kind
+from irgrad.dialects.specs import BOOL, INT64, common_shape, require_kind
 from irgrad.dialects.value import Value
 from irgrad.frontend.recording import operation
-from irgrad.tensor.manipulation import flip, moveaxis
+from irgrad.tensor.manipulation import flatten, flip, moveaxis
+from irgrad.tensor.ordering import cumsum
 from irgrad.tensor.promotion import constant
-from irgrad.tensor.sizes import filled_with_size, larger, smaller, to_axis, to_size, to_sizes
+from irgrad.tensor.sizes import (
+    filled_with_size,
+    larger,
+    product,
+    smaller,
+    to_axis,
+    to_size,
+    to_sizes,
+)
 
 __all__ = ["gather", "index_select", "slice", "strided_slice"]
 
@@ -39,6 +48,14 @@ def gather(x: Value, index: Value, axis: int | None = None) -> Value:
 def index_select(x: Value, index: Value, axis: int = 0) -> Value:
     """The entries of an axis at the vector `index`."""
     return gather(x, index, axis)
+
+
+def true_positions(mask: Value) -> Value:
+    """The row-major position of each true element."""
+    flags = flatten(mask)
+    places = flags.where(cumsum(flags), 0)  # the false elements go to a spare first place
+    table = mask.emitter.emit(ScatterAddOp, flags.positions(0), places, shape=(flags.size(0) + 1,))
+    return table.slice((1,), (flags.astype(INT64).sum(),))
 
 
 def _from_front(position: Any, size: Any) -> Any:
@@ -73,30 +90,52 @@ def _position(index: Any, x: Value, axis: int) -> Any:
     return _from_front(index, x.size(axis))
 
 
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, Value) and part.dtype == BOOL
+
+
 def _spell_out(index: Any, x: Value) -> list[Any]:
-    """One entry for each axis of `x`, and a None for each new axis."""
+    """An entry for each axis of `x` or each mask over some, and a None for each new axis."""
     parts = [
         constant(np.asarray(part)) if isinstance(part, list | np.ndarray) else part
         for part in (index if isinstance(index, tuple) else (index,))
     ]
     lookups = [part for part in parts if isinstance(part, Value)]
     if len(lookups) > 1 or any(isinstance(part, bool) for part in parts):
-        raise NotImplementedError("an index may hold one integer tensor or list, and no boolean")
+        raise NotImplementedError(
+            "an index may hold one tensor or list, and no plain True or False"
+        )
     for lookup in lookups:
-        require_kind(lookup.spec, "iu")
+        require_kind(lookup.spec, "iub")
     if Ellipsis not in parts:
         parts.append(Ellipsis)
-    left = x.rank - sum(part is not None and part is not Ellipsis for part in parts)
+    used = [part for part in parts if part is not None and part is not Ellipsis]
+    left = x.rank - sum(part.rank if _is_mask(part) else 1 for part in used)
     if left < 0 or parts.count(Ellipsis) > 1:
         raise BadIndexError(f"too many indices for {x.spec}")
     at = parts.index(Ellipsis)
     return [*parts[:at], *[builtins.slice(None)] * left, *parts[at + 1 :]]
 
 
+def _without_mask(x: Value, parts: list[Any]) -> tuple[Value, list[Any]]:
+    """Merges the axes that a mask covers, and puts its true positions in its place."""
+    for at, mask in enumerate(parts):
+        if _is_mask(mask):
+            start = sum(part is not None for part in parts[:at])
+            stop = start + mask.rank
+            if common_shape(x.shape[start:stop], mask.shape) is None:
+                raise BadIndexError(f"the mask {mask.spec} does not fit axis {start} of {x.spec}")
+            before, covered, after = x.sizes[:start], x.sizes[start:stop], x.sizes[stop:]
+            mask &= x.emitter.full(covered, True, BOOL)  # fails the run if open sizes differ
+            merged = x.reshape((*before, product(covered), *after))
+            return merged, [*parts[:at], true_positions(mask), *parts[at + 1 :]]
+    return x, parts
+
+
 @operation
 def getitem(x: Value, index: Any) -> Value:
-    """`x[index]`, with ints, slices, None, `...` and at most one integer tensor or list."""
-    parts = _spell_out(index, x)
+    """`x[index]`, with ints, slices, None, `...` and at most one tensor or list."""
+    x, parts = _without_mask(x, _spell_out(index, x))
     spans: list[tuple[Any, Any, int]] = []
     shape: list[Any] = []
     lookup = None

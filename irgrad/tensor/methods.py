@@ -14,7 +14,9 @@ from irgrad.tensor import (
     logic,
     manipulation,
     norms,
+    ordering,
     reductions,
+    search,
 )
 
 _MODULES = (
@@ -26,7 +28,9 @@ _MODULES = (
     logic,
     manipulation,
     norms,
+    ordering,
     reductions,
+    search,
 )
 
 _REFLECTED = {

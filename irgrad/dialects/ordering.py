@@ -1,0 +1,163 @@
+"""Running sums and sorting, along the last axis. Both work on blocks, in parallel."""
+
+import math
+from typing import cast
+
+import numpy as np
+
+from irgrad.dialects.batching import with_batch_axis
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import loop
+from irgrad.dialects.core import GatherOp, ScatterAddOp
+from irgrad.dialects.core.reductions import spread
+from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.families import CompositeOp, LinearOp
+from irgrad.dialects.specs import FLOAT64, INT32, INT64, TensorSpec, require_kind
+from irgrad.dialects.value import Value
+
+SUM_BLOCK = 16
+SUM_LEVELS = 3
+"""For an open size. What is left after these levels, n / 4096 totals, is added pair by pair."""
+DIGIT_BITS = 6
+SORT_BLOCK = 1 << DIGIT_BITS
+"""As many as there are digits, so that the table of counts is as large as the data."""
+
+
+def _in_blocks(x: Value, block: int, fill: int = 0) -> Value:
+    """The last axis as two, of which the second is `block` long."""
+    *lead, count = x.sizes
+    blocks = (count + (block - 1)) // block
+    start, shape = (0,) * x.rank, (*lead, blocks * block)
+    padded = x.emitter.call("core.pad", x, start=start, shape=shape, fill=x.dtype.type(fill).item())
+    return padded.reshape((*lead, blocks, block))
+
+
+def _joined(blocks: Value) -> Value:
+    *lead, count, block = blocks.sizes
+    return blocks.reshape((*lead, count * block))
+
+
+def _cut_like(padded: Value, x: Value) -> Value:
+    return padded.slice((0,) * x.rank, x.sizes)
+
+
+def _pairs(x: Value) -> tuple[Value, Value, Value]:
+    """For each two elements of a row: the other, the own, and how far the other is behind."""
+    last, shape = x.rank - 1, (*x.sizes, x.size(-1))
+    other, own = (x.unsqueeze((axis,)).broadcast(shape) for axis in (last + 1, last))
+    return other, own, own.positions(last + 1, INT32) - own.positions(last, INT32)
+
+
+def _running_sum(x: Value, levels: int) -> Value:
+    count, last = x.shape[-1], x.rank - 1
+    if count <= SUM_BLOCK if isinstance(count, int) else levels == 0:
+        other, _, distance = _pairs(x)
+        return (distance >= 0).where(other, 0).sum([last])
+    within = _running_sum(blocks := _in_blocks(x, SUM_BLOCK), 0)
+    totals = blocks.sum([last + 1]).astype(FLOAT64 if x.spec.is_float else x.dtype)
+    totals = _running_sum(totals, levels - 1).astype(x.dtype)
+    before = _cut_like(totals.pad((0,) * last + (1,), (0,) * x.rank), totals)
+    return _cut_like(_joined(within + spread(before, (last + 1,), within)), x)
+
+
+class _AlongLastAxisOp(CompositeOp):
+    vectorize = classmethod(with_batch_axis)
+
+    @staticmethod
+    def require_axis(x: TensorSpec) -> None:
+        if not x.rank:
+            raise ShapeError(f"needs at least one axis, but gets {x}")
+
+
+class CumsumOp(_AlongLastAxisOp, LinearOp):
+    """Each element plus those before it. The totals of blocks add up in float64."""
+
+    name = "core.cumsum"
+
+    @classmethod
+    def infer(cls, x: TensorSpec) -> TensorSpec:
+        require_kind(x, "fiu")
+        cls.require_axis(x)
+        return x
+
+    @classmethod
+    def evaluate(cls, x: np.ndarray) -> np.ndarray:  # type: ignore[override]
+        return x.cumsum(-1, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype)
+
+    @staticmethod
+    def definition(x: Value) -> Value:
+        return _running_sum(x, SUM_LEVELS)
+
+    @staticmethod
+    def transpose(cotangent: Value, x: Value) -> Value:
+        def flipped(y: Value) -> Value:
+            return y.emitter.call("core.flip", y, axes=(y.rank - 1,))
+
+        return flipped(x.emitter.emit(CumsumOp, flipped(cotangent)))
+
+
+def _sort_keys(x: Value) -> Value:
+    """Signed integers in the order of `x`, with both zeros equal and every NaN last."""
+    dtype = INT64 if x.dtype.itemsize == 8 else INT32
+    if not x.spec.is_float:
+        return x.astype(dtype)
+    magnitude = abs(x).bitcast(dtype)
+    return x.isnan().where(np.iinfo(dtype).max, (x < 0).where(-magnitude, magnitude))
+
+
+def _placed(x: Value, places: Value) -> Value:
+    return x.emitter.emit(ScatterAddOp, x, places, batch=x.rank - 1, shape=x.sizes)
+
+
+def _places_by_digit(digits: Value) -> Value:
+    """Where a stable sort puts each digit. Both the digits and the places are in blocks."""
+    emit, last = digits.emitter.emit, digits.rank - 1
+    other, own, distance = _pairs(digits)
+    among_equals = (other.equal(own) & (distance > 0)).astype(INT32).sum([last])
+    counts = emit(ScatterAddOp, digits.full_like(1), digits, batch=last, shape=digits.sizes)
+    by_digit = counts.mT.reshape(_joined(counts).sizes)
+    starts = (emit(CumsumOp, by_digit) - by_digit).reshape(counts.mT.sizes).mT
+    return emit(GatherOp, starts, digits, batch=last) + among_equals
+
+
+def _radix_order(keys: Value) -> Value:
+    """Sorts by one digit after another, from the lowest."""
+    limits, builder = np.iinfo(keys.dtype), cast(Builder, keys.emitter)
+    blocks = _in_blocks(keys, SORT_BLOCK, limits.max) ^ limits.min  # in unsigned order
+
+    def step(unsorted: Value, order: Value, shift: Value) -> list[Value]:
+        digits = (unsorted >> shift.broadcast_like(unsorted)) & SORT_BLOCK - 1
+        places = _joined(_places_by_digit(digits.astype(INT32).reshape(blocks.sizes)))
+        return [_placed(unsorted, places), _placed(order, places)]
+
+    passes = (math.ceil(limits.bits / DIGIT_BITS),)
+    shifts = builder.full(passes, 0, keys.dtype).positions(0, keys.dtype) * DIGIT_BITS
+    flat = _joined(blocks)
+    _, order = loop(builder, step, [flat, flat.positions(keys.rank - 1, INT32)], [shifts])
+    return _cut_like(order, keys).astype(INT64)
+
+
+class ArgsortOp(_AlongLastAxisOp):
+    """The positions that sort each row. Equal elements keep their order, and NaN is the largest."""
+
+    name = "core.argsort"
+
+    @classmethod
+    def infer(cls, x: TensorSpec, *, descending: bool = False) -> TensorSpec:
+        cls.require_axis(x)
+        return x.with_dtype(INT64)
+
+    @classmethod
+    def evaluate(cls, x: np.ndarray, *, descending: bool) -> np.ndarray:  # type: ignore[override]
+        if descending:
+            return x.shape[-1] - 1 - np.argsort(x[..., ::-1], kind="stable")[..., ::-1]
+        return np.argsort(x, kind="stable")
+
+    @staticmethod
+    def definition(x: Value, *, descending: bool) -> Value:
+        keys, last = ~_sort_keys(x) if descending else _sort_keys(x), x.rank - 1
+        if not isinstance(count := x.shape[-1], int) or count > 8 * SORT_BLOCK:
+            return _radix_order(keys)
+        other, own, distance = _pairs(keys)
+        is_ahead = (other < own) | (other.equal(own) & (distance > 0))
+        return _placed(keys.positions(last), is_ahead.astype(INT32).sum([last]))

@@ -1,0 +1,84 @@
+"""Functions whose results have a size that depends on data."""
+
+from typing import Any, cast
+
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import loop
+from irgrad.dialects.core import ScatterAddOp
+from irgrad.dialects.specs import BOOL, INT64, require_kind
+from irgrad.dialects.value import Value, broadcast_together
+from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.recording import operation
+from irgrad.tensor.indexing import gather, true_positions
+from irgrad.tensor.manipulation import flatten, moveaxis, stack
+from irgrad.tensor.ordering import argsort, cumsum
+from irgrad.tensor.sizes import filled_with_size, product, to_axis
+
+__all__ = ["masked_select", "nonzero", "unique"]
+
+
+@operation
+def nonzero(x: Value, as_tuple: bool = False) -> Any:
+    """The indices of the elements that are not zero: one row each, or one vector for each axis."""
+    rest = true_positions(x.astype(BOOL))
+    indices: list[Value] = []
+    for size in reversed(x.sizes[1:]):
+        sizes = filled_with_size(rest, size)
+        indices.insert(0, rest % sizes)
+        rest = rest // sizes
+    if as_tuple:
+        return (rest, *indices)
+    return stack([rest, *indices], 1) if x.rank else x.emitter.full((rest.size(0), 0), 0, INT64)
+
+
+@operation
+def masked_select(x: Value, mask: Value) -> Value:
+    """The elements of `x` where `mask`, which broadcasts with it, is true, as a vector."""
+    require_kind(mask.spec, "b")
+    x, mask = broadcast_together(x, mask)
+    return gather(flatten(x), true_positions(mask))
+
+
+def _lexical_order(rows: Value) -> Value:
+    """Sorts a matrix's rows, by one column after another from the last."""
+    if rows.shape[1] == 1:
+        return argsort(flatten(rows))
+
+    def refine(order: Value, column: Value) -> list[Value]:
+        return [gather(order, argsort(gather(column, order)))]
+
+    first = rows.emitter.full(rows.sizes[:1], 0, INT64).positions(0)
+    return loop(cast(Builder, rows.emitter), refine, [first], [rows.mT], reverse=True)[0]
+
+
+@operation
+def unique(
+    x: Value,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: Any = "int64",
+    sorted: bool = True,
+) -> Any:
+    """The distinct elements, or slices along `axis`, in rising order. Each NaN is distinct.
+
+    On request it adds where each first occurs, which of them each element is, and their counts.
+    """
+    if axis is None:
+        x, axis = flatten(x), 0
+    axis = to_axis(axis, x)
+    count, *others = (rows := moveaxis(x, axis, 0)).sizes
+    order = _lexical_order(rows := rows.reshape([count, product(others)]))
+    ordered, places = gather(rows, order), order.positions(0)
+    differs = ~ordered.equal(gather(ordered, (places - 1).maximum(0)))
+    is_first = (differs.astype(INT64).sum([1]) > 0) | places.equal(0)
+    firsts, groups = gather(order, true_positions(is_first)), cumsum(is_first) - 1
+
+    extras = [firsts] * return_index
+    if return_inverse:
+        extras.append(x.emitter.emit(ScatterAddOp, groups, order, shape=order.sizes))
+    if return_counts:
+        extras.append(x.emitter.emit(ScatterAddOp, groups.full_like(1), groups, shape=firsts.sizes))
+    values = gather(x, firsts, axis)
+    return (values, *(each.astype(to_dtype(dtype)) for each in extras)) if extras else values
