@@ -83,6 +83,10 @@ class Builder(Emitter):
         finally:
             self.location, self.role = outer
 
+    def may_duplicate(self, constant: SSAValue) -> bool:
+        """False for a constant that may yet be differentiated by, so its uses must stay its own."""
+        return True
+
     @property
     def is_nested(self) -> bool:
         """Whether ops are going into a region."""

@@ -16,6 +16,12 @@ def require_choice(name: str, given: Any, choices: Collection[Any]) -> None:
         raise ValueError(f"{name} must be one of {list(choices)}, but is {given!r}")
 
 
+def require_callable(optional: bool = False, **arguments: Any) -> None:
+    for name, given in arguments.items():
+        if not (callable(given) or (optional and given is None)):
+            raise TypeError(f"{name} must be a function, but is a {type(given).__name__}")
+
+
 def reject(**arguments: Any) -> None:
     """Raises for an argument that is in use, and that irgrad would otherwise have to ignore."""
     for name, given in arguments.items():

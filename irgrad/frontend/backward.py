@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import ConstantOp
+from irgrad.dialects.op import Op
 from irgrad.dialects.specs import common_shape, spec_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.program import program_guard, program_of
 from irgrad.frontend.recording import recording
-from irgrad.frontend.static_recorder import StaticRecorder
+from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.passes.autodiff import differentiate
 
@@ -64,9 +65,9 @@ def append_backward(
         chosen = _find_all(recorder, parameter_list)
     others = [
         recorder.handles[result]
-        for op in recorder.ops
+        for op in recorder.block.ops
         for result in op.results
-        if op.role == "forward" and result in recorder.handles
+        if isinstance(op, Op) and op.role == "forward" and result in recorder.handles
     ]
     wrt = chosen + [tensor for tensor in others if not isinstance(tensor, Parameter)]
     found = _backward([loss], [None], wrt, no_grad_set)
@@ -95,10 +96,12 @@ def _backward(
         seeds = [_seed(recorder, *pair) for pair in zip(targets, weights, strict=True)]
         wrt = _versions(recorder, inputs)
         blocked = _versions(recorder, no_grad_set or ()) | _stopped(recorder, wrt)
+        feeding = _feeding(recorder.block, [target for target, _ in seeds], blocked)
+        _require_local(recorder, feeding, inputs, blocked)
+        feeding &= wrt
         cotangents = differentiate(recorder, seeds, wrt, blocked)
-        feeding = wrt & _feeding(recorder, [target for target, _ in seeds], blocked)
         found = {}
-        for name, versions in list(recorder.versions.items()):
+        for name, versions in list(recorder.local_versions.items()):
             if reached := [each for each in versions if each in cotangents or each in feeding]:
                 gradient = cotangents.get(reached[-1])
                 if gradient is None:  # each path leads through a step, such as floor
@@ -119,12 +122,35 @@ def _seed(
     return value.ref, seed if seed.spec == value.spec else seed.reshape(value.sizes)
 
 
-def _feeding(
-    recorder: StaticRecorder, targets: Iterable[SSAValue], blocked: set[SSAValue]
-) -> set[SSAValue]:
+def _require_local(
+    recorder: StaticRecorder,
+    reached: set[SSAValue],
+    inputs: Sequence[Tensor],
+    blocked: set[SSAValue],
+) -> None:
+    """A backward pass inside a region covers only its ops, so no path may come from outside."""
+    levels = [(recorder.function.body.block, recorder.versions)]
+    levels += [(region.block, region.versions) for region in recorder.regions]
+    entered: set[str] = set()
+    for region, (block, versions) in reversed(list(zip(recorder.regions, levels, strict=False))):
+        entered |= {x.name for x, argument in region.entries.items() if argument in reached}
+        outer = {versions[name][-1] for name in entered & versions.keys()} - blocked
+        entered -= versions.keys()
+        reached = _feeding(block, outer, blocked)
+        sources = [x.owner for x in reached if isinstance(x.owner, Operation)]
+        used = {x for op in sources if not isinstance(op, ConstantOp) for x in op.operands}
+        for tensor in inputs:
+            if not (used & reached).isdisjoint(versions.get(tensor.name, [])[-1:]):
+                raise ProgramError(
+                    f"the target depends on '{tensor.name}' through ops outside this branch or "
+                    "loop: take the gradient outside it, or move those ops inside"
+                )
+
+
+def _feeding(block: Block, targets: Iterable[SSAValue], blocked: set[SSAValue]) -> set[SSAValue]:
     """The values from which a path of floats that nothing blocks leads to a target."""
     reached = set(targets)
-    for op in reversed(recorder.ops):
+    for op in reversed(block.ops):
         reached -= {y for y in op.results if y in blocked or not spec_of(y.type).is_float}
         if not reached.isdisjoint(op.results) and not isinstance(op, ConstantOp):
             reached.update(op.operands)
@@ -138,7 +164,10 @@ def _find_all(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> list[Te
 
 
 def _versions(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> set[SSAValue]:
-    return {version for x in _find_all(recorder, keys) for version in recorder.versions[x.name]}
+    tensors = _find_all(recorder, keys)
+    for tensor in tensors:
+        recorder.read(tensor)  # which gives an outer tensor a version in the current region
+    return {version for x in tensors for version in recorder.local_versions[x.name]}
 
 
 def _stopped(recorder: StaticRecorder, wrt: set[SSAValue]) -> set[SSAValue]:

@@ -124,6 +124,7 @@ def _adopt(
         for version in dict.fromkeys(kept[old] for old in versions if old in kept):
             target.bind(source.tensors[name], version)
     target.stopped = {kept[old] for old in source.stopped if old in kept}
+    target.inner_names = set(source.inner_names)
     target.draws, target.is_startup = source.draws, source.is_startup
     target.set_results([kept[old] for old in return_of(source.function).operands if old in kept])
 

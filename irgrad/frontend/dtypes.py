@@ -1,11 +1,14 @@
 """Element types. They are NumPy's own dtype objects."""
 
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from irgrad.dialects.errors import DTypeError
-from irgrad.dialects.specs import FLOAT32, element_type
+from irgrad.dialects.extents import OPEN
+from irgrad.dialects.specs import FLOAT32, TensorSpec, element_type
 
 _default = FLOAT32
 
@@ -33,3 +36,9 @@ def set_default_dtype(d: Any) -> None:
     if (chosen := to_dtype(d)).kind != "f":
         raise DTypeError(f"the default dtype must be a float type, but is {chosen}")
     _default = chosen
+
+
+def declared_spec(shape: Sequence[int | None], dtype: Any) -> TensorSpec:
+    """A size of None or -1 is left open."""
+    sizes = (OPEN if size is None or size == -1 else operator.index(size) for size in shape)
+    return TensorSpec(tuple(sizes), to_dtype(dtype))

@@ -9,6 +9,7 @@ from typing import Any
 from xdsl import ir
 from xdsl.dialects.builtin import ModuleOp
 
+from irgrad.dialects.control import YieldOp
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
@@ -16,7 +17,14 @@ from irgrad.dialects.op import Op
 from irgrad.dialects.text import to_text
 from irgrad.frontend import copying
 from irgrad.frontend.arguments import as_list
-from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, main_function, module_of
+from irgrad.frontend.dtypes import declared_spec
+from irgrad.frontend.static_recorder import (
+    RANDOM_STATE,
+    ProgramError,
+    StaticRecorder,
+    main_function,
+    module_of,
+)
 from irgrad.frontend.tensor import Parameter, Tensor
 
 
@@ -25,17 +33,24 @@ class Program:
 
     def __init__(self) -> None:
         self.recorder = StaticRecorder(self, main_function(ir.Block()))
-        self._block = Block(self)
+        self._views: dict[ir.Block, Block] = {}
+        self._block = self._view(self.recorder.block)
+
+    def _view(self, block: ir.Block) -> Block:
+        return self._views.setdefault(block, Block(self, block))
 
     def global_block(self) -> Block:
         """The block that holds the program's ops."""
         return self._block
 
-    current_block = global_block
+    def current_block(self) -> Block:
+        """The block that ops are being added to."""
+        return self._view(self.recorder.block)
 
     @property
     def blocks(self) -> list[Block]:
-        return [self._block]
+        """The global block, and then one for each region of an op, in the order of the text."""
+        return list(map(self._view, self.recorder.function.walk_blocks()))
 
     @property
     def num_blocks(self) -> int:
@@ -89,30 +104,61 @@ class Program:
 
 
 class Block:
-    """A live view of a program's ops and named values."""
+    """A live view of the ops and named values of a program, or of one region in it."""
 
-    idx = 0
+    def __init__(self, program: Program, block: ir.Block) -> None:
+        self.program, self._block = program, block
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    @property
+    def idx(self) -> int:
+        """The position in `program.blocks`. A region that is being traced comes after them all."""
+        return [*self.program.blocks, self].index(self)
+
+    @property
+    def parent_idx(self) -> int:
+        """The position of the block around this one, or -1."""
+        parent = self._block.parent_block()
+        views = self.program.blocks
+        return next((at for at, view in enumerate(views) if view._block is parent), -1)
+
+    def args(self) -> list[Tensor]:
+        """What a region takes: its state and rows, and then the outer values that it uses."""
+        return list(map(self.program.recorder.handle, self._block.args))
 
     @property
     def ops(self) -> list[Operation]:
-        """The ops in order, without the final return."""
-        return [Operation(self.program.recorder, op) for op in self.program.recorder.ops]
+        """The ops in order, without the final return or yield."""
+        ops = (op for op in self._block.ops if isinstance(op, Op) and not isinstance(op, YieldOp))
+        return [Operation(self.program.recorder, op) for op in ops]
 
     @property
     def vars(self) -> dict[str, Tensor]:
-        tensors = self.program.recorder.tensors
-        return {name: tensor for name, tensor in tensors.items() if name != RANDOM_STATE}
+        recorder = self.program.recorder
+        if self is self.program.global_block():
+            tensors = [recorder.tensors[name] for name in recorder.versions if name != RANDOM_STATE]
+        else:
+            values = [*self._block.args, *(y for op in self._block.ops for y in op.results)]
+            tensors = [recorder.handles[value] for value in values if value in recorder.handles]
+        return {tensor.name: tensor for tensor in tensors}
+
+    def create_var(
+        self, name: str | None = None, shape: Sequence[int | None] = (), dtype: Any = None
+    ) -> Tensor:
+        """A tensor to assign to, as `py_func` does. It starts as zeros, empty on an open axis."""
+        recorder = self.program.recorder
+        if self is not self.program.current_block():
+            raise ProgramError("only the current block can get a new tensor")
+        return recorder.wrap(recorder.empty(declared_spec(shape, dtype)), True, "var", name)
 
     def var(self, name: str) -> Tensor:
         """The tensor of that name."""
-        return self.program.recorder.find(name)
+        recorder = self.program.recorder
+        own = {} if name in recorder.tensors else self.vars
+        return own[name] if name in own else recorder.find(name)
 
     def has_var(self, name: str) -> bool:
         """Whether a tensor has that name."""
-        return name in self.program.recorder.tensors
+        return name in self.program.recorder.tensors or name in self.vars
 
     def all_parameters(self) -> list[Parameter]:
         """The parameters, without optimizer state and other persistable tensors."""
@@ -142,6 +188,10 @@ class Operation:
     def location(self) -> str | None:
         """The `file:line:column` of the call that added the op."""
         return describe_location(self._op.location)
+
+    def blocks(self) -> list[Block]:
+        """The op's regions: the two branches of a `core.if`, or the body of a loop."""
+        return [self._recorder.program._view(region.block) for region in self._op.regions]
 
     def num_operands(self) -> int:
         return len(self._op.operands)

@@ -12,7 +12,9 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.places import Place, to_place
 from irgrad.frontend.program import default_main_program
 from irgrad.frontend.recorder import Recorder
+from irgrad.frontend.static_recorder import StaticRecorder
 from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor_array import TensorArray
 
 _is_static = False
 
@@ -55,6 +57,14 @@ def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
         raise error.at(recorder.location, what) from None
     finally:
         recorder.location, recorder.role, recorder.busy = outer
+
+
+@contextmanager
+def static_recording(what: str) -> Iterator[StaticRecorder]:
+    """As `recording`, for a call that works with the regions of a static program."""
+    with recording(what) as recorder:
+        assert isinstance(recorder, StaticRecorder)
+        yield recorder
 
 
 def operation(
@@ -110,6 +120,8 @@ def _read(recorder: Recorder, argument: Any, inputs: list[Tensor]) -> Any:
     if isinstance(argument, Tensor):
         inputs.append(argument)
         return recorder.read(argument)
+    if isinstance(argument, TensorArray):
+        _read(recorder, argument.rows, inputs)
     if isinstance(argument, list | tuple):
         items = [_read(recorder, item, inputs) for item in argument]
         return items if isinstance(argument, list) else tuple(items)

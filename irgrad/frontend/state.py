@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import reject
-from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.dtypes import declared_spec, to_dtype
 from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError
@@ -23,9 +22,8 @@ def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: i
     reject(lod_level=lod_level or None)
     if not isinstance(name, str):
         raise TypeError(f"the name of an input must be a string, but is {name!r}")
-    sizes = tuple(OPEN if size is None or size == -1 else operator.index(size) for size in shape)
     with recording("data"):
-        return default_main_program().recorder.add_input(name, TensorSpec(sizes, to_dtype(dtype)))
+        return default_main_program().recorder.add_input(name, declared_spec(shape, dtype))
 
 
 def fixed_spec(shape: Sequence[int], dtype: Any) -> TensorSpec:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import RegionOp
 from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
 from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
 from irgrad.dialects.names import set_name
 from irgrad.dialects.op import Op, copy_op
@@ -21,6 +23,7 @@ from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend import names
+from irgrad.frontend.open_region import OpenRegion
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.tensor import Tensor
 from irgrad.passes.prune import set_results
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 RANDOM_STATE = "@random_state"
 """The input through which the generator's seed and count reach a run."""
+RANDOM_SPEC = TensorSpec((2,), INT64)
 
 
 class ProgramError(IRError, ValueError):
@@ -51,6 +55,14 @@ def module_of(function: FuncOp) -> ModuleOp:
     return module
 
 
+def retyped(value: Value, spec: TensorSpec) -> Value:
+    """`value` with the open sizes of `spec`. The others are checked when it runs."""
+    if value.spec == spec:
+        return value
+    own = (s if isinstance(s, Value) else value.emitter.full((), s, INT64) for s in value.sizes)
+    return value.reshape(a if b is OPEN else b for a, b in zip(own, spec.shape, strict=True))
+
+
 class _Copier(Rewriter):
     """Leaves regions exactly as they are, so that each result stays a value of its own."""
 
@@ -67,6 +79,7 @@ class StaticRecorder(Builder, Recorder):
 
     A name has a list of versions, of which the last is current. Assignment only adds a version, so
     the function stays in SSA form: it reads each parameter once, and writes it at most once.
+    A region that is being traced keeps its own versions.
     """
 
     def __init__(self, program: Program, function: FuncOp) -> None:
@@ -77,6 +90,9 @@ class StaticRecorder(Builder, Recorder):
         self.handles: dict[SSAValue, Tensor] = {}
         self.stopped: set[SSAValue] = set()
         """The past versions that had `stop_gradient` set when they were replaced."""
+        self.regions: list[OpenRegion] = []
+        self.inner_names: set[str] = set()
+        """Those of the tensors that were made in a region which is now closed."""
         self.writes: dict[str, Operation] = {}
         self.draws = 0
         self.is_startup = False
@@ -85,7 +101,44 @@ class StaticRecorder(Builder, Recorder):
 
     @property
     def ops(self) -> list[Op]:
-        return [op for op in self.block.ops if isinstance(op, Op)]
+        return [op for op in self.function.body.block.ops if isinstance(op, Op)]
+
+    @property
+    def region(self) -> OpenRegion | None:
+        """The innermost one that is being traced."""
+        return self.regions[-1] if self.regions else None
+
+    @property
+    def local_versions(self) -> dict[str, list[SSAValue]]:
+        return self.regions[-1].versions if self.regions else self.versions
+
+    @contextmanager
+    def opened(self, region: OpenRegion) -> Iterator[None]:
+        """The tensors that are made meanwhile belong to `region`, and end with it."""
+        self.regions.append(region)
+        try:
+            yield
+        finally:
+            self.regions.pop()
+            for name in region.versions.keys() - {tensor.name for tensor in region.entries}:
+                del self.tensors[name]
+                self.inner_names.add(name)
+            for tensor in region.assigned:
+                tensor.stop_gradient &= tensor.persistable or not tensor.spec.is_float
+            for tensor in region.stopped:
+                tensor.stop_gradient = True
+
+    @contextmanager
+    def outside(self) -> Iterator[None]:
+        regions, self.regions = self.regions, []
+        try:
+            with super().outside():
+                yield
+        finally:
+            self.regions = regions
+
+    def may_duplicate(self, constant: SSAValue) -> bool:
+        return constant not in self.handles or not spec_of(constant.type).is_float
 
     def insert(self, op: Operation) -> None:
         self.plans.clear()
@@ -107,6 +160,11 @@ class StaticRecorder(Builder, Recorder):
             raise TypeError(f"expected a Tensor or its name, but got {type(key).__name__}")
         name = key if isinstance(key, str) else key.name
         own = self.tensors.get(name)
+        if own is None and name in self.inner_names:
+            raise ProgramError(
+                f"'{name}' was made inside a branch or a loop, and does not exist outside it: "
+                "return it from there, or assign it to an outer tensor"
+            )
         if own is None and isinstance(key, str):
             raise ProgramError(f"the program has no value named '{name}'")
         if own is None:
@@ -119,39 +177,54 @@ class StaticRecorder(Builder, Recorder):
         return own
 
     def current(self, key: Tensor | str) -> SSAValue:
-        return self.versions[self.find(key).name][-1]
+        name = self.find(key).name
+        inner = (region.versions for region in reversed(self.regions) if name in region.versions)
+        return next(inner, self.versions)[name][-1]
 
     def read(self, tensor: Tensor) -> Value:
         if tensor.persistable and tensor.name not in self.tensors:
             spec = tensor.spec
-            value = self.emit(
-                ParameterOp, parameter_name=tensor.name, shape=spec.shape, dtype=spec.dtype
-            )
-            self.bind(tensor, value.ref)
+            with self.outside():
+                value = self.emit(
+                    ParameterOp, parameter_name=tensor.name, shape=spec.shape, dtype=spec.dtype
+                )
+                self.bind(tensor, value.ref)
+        if self.region and tensor.name not in self.region.versions:
+            self.bind(own := self.find(tensor), self.region.enter(own))
         return self.value(self.current(tensor))
 
     def add_input(self, name: str, spec: TensorSpec) -> Tensor:
         if name in self.tensors:
             raise ProgramError(f"the program already has a value named '{name}'")
-        value = self.emit(DataOp, name=name, shape=spec.shape, dtype=spec.dtype)
-        return self.bind(Tensor(name, spec), value.ref)
+        with self.outside():
+            value = self.emit(DataOp, name=name, shape=spec.shape, dtype=spec.dtype)
+            return self.bind(Tensor(name, spec), value.ref)
+
+    def empty(self, spec: TensorSpec) -> Value:
+        """Zeros, with no elements along an open axis."""
+        sizes = tuple(self.full((), 0, INT64) if size is OPEN else size for size in spec.shape)
+        return self.full(sizes, 0, spec.dtype)
 
     def wrap(self, value: Value, stop_gradient: bool, kind: str, name: str | None = None) -> Tensor:
         tensor = Tensor(self.free_name(kind, name), value.spec, stop_gradient)
         return self.bind(tensor, self._unnamed(value))
 
+    def wrap_in(self, region: OpenRegion | None, constant: Value, kind: str) -> Tensor:
+        """A tensor for a constant of the function's own block, as if `region` had made it."""
+        with self.outside():
+            self.regions = [] if region is None else [region]
+            return self.wrap(constant, True, kind)
+
     def rebind(self, tensor: Tensor, value: Value) -> None:
         if value.dtype != tensor.dtype or common_shape(value.shape, tensor.spec.shape) is None:
             raise ShapeError(f"cannot assign {value.spec} to '{tensor.name}', a {tensor.spec}")
-        if tensor.name in self.tensors or not tensor.persistable:
-            tensor = self.find(tensor)
+        if tensor.name in self.tensors or not tensor.persistable or self.regions:
+            old, tensor = self.read(tensor), self.find(tensor)
             if tensor.stop_gradient:
-                self.stopped.add(self.current(tensor))
-        if value.spec != tensor.spec:  # they differ in which sizes are open
-            value = value.reshape(self.read(tensor).sizes)
+                self.stopped.add(old.ref)
         self.plans.clear()
-        self.bind(tensor, self._unnamed(value))
-        if tensor.persistable:
+        self.bind(tensor, self._unnamed(retyped(value, tensor.spec)))
+        if tensor.persistable and not self.regions:
             self.write(tensor.name)
 
     def write(self, name: str) -> None:
@@ -170,9 +243,15 @@ class StaticRecorder(Builder, Recorder):
         self.plans.clear()
 
     def random_bits(self, shape: Sizes) -> Value:
+        """A loop carries a random state of its own, so that its trips differ."""
+        if loops := [region for region in self.regions if region.repeats]:
+            loops[-1].random_state = loops[-1].random_state or loops[-1].add_argument(RANDOM_SPEC)
+            return self.draw(self.value(loops[-1].random_state), shape)
         if RANDOM_STATE not in self.tensors:
-            self.add_input(RANDOM_STATE, TensorSpec((2,), INT64))
-        state = self.value(self.current(RANDOM_STATE))
+            self.add_input(RANDOM_STATE, RANDOM_SPEC)
+        return self.draw(self.value(self.current(RANDOM_STATE)), shape)
+
+    def draw(self, state: Value, shape: Sizes) -> Value:
         self.draws += 1
         return self.emit(RandomBitsOp, state, draw=self.draws - 1, shape=shape)
 
@@ -180,7 +259,7 @@ class StaticRecorder(Builder, Recorder):
         """Makes `ssa` the current version of `tensor`."""
         tensor.home = tensor.home or self.program
         self.tensors[tensor.name] = self.handles[ssa] = tensor
-        self.versions.setdefault(tensor.name, []).append(ssa)
+        self.local_versions.setdefault(tensor.name, []).append(ssa)
         set_name(ssa, tensor.name)
         return tensor
 
@@ -188,7 +267,11 @@ class StaticRecorder(Builder, Recorder):
         """The tensor for any value of the function. An inner value is named on first request."""
         if ssa not in self.handles:
             spec = spec_of(ssa.type)
-            self.bind(Tensor(self.free_name("inner", name), spec, not spec.is_float), ssa)
+            tensor = Tensor(self.free_name("inner", name), spec, not spec.is_float)
+            if ssa.owner.parent is self.block:
+                return self.bind(tensor, ssa)
+            self.handles[ssa], tensor.home = tensor, self.program
+            self.inner_names.add(tensor.name)
         return self.handles[ssa]
 
     def free_name(self, kind: str, wanted: str | None) -> str:
@@ -198,7 +281,8 @@ class StaticRecorder(Builder, Recorder):
             if wanted
             else (names.generate(f"{kind}.tmp") for _ in count())
         )
-        return next(name for name in candidates if name not in self.tensors)
+        taken = self.tensors, self.inner_names
+        return next(name for name in candidates if all(name not in each for each in taken))
 
     def _unnamed(self, value: Value) -> SSAValue:
         """Each tensor needs a value of its own, since each has its own gradient."""

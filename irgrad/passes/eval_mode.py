@@ -34,6 +34,9 @@ class EvalRewriter(Rewriter):
         self.stored: dict[str, SSAValue] = {}
         """What each parameter is known to hold."""
 
+    def may_duplicate(self, constant: SSAValue) -> bool:
+        return False
+
     def rewrite(self, op: TensorOp) -> Value | None:
         if not isinstance(op, TrainingOp):
             return None

@@ -14,6 +14,7 @@ from irgrad.frontend.tensor import Tensor as Variable
 from irgrad.metric import accuracy
 from irgrad.nn.parameters import create_parameter
 from irgrad.static import nn
+from irgrad.static.custom import py_func
 from irgrad.static.programs import create_global_var, normalize_program, set_program_state
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "nn",
     "normalize_program",
     "program_guard",
+    "py_func",
     "scope_guard",
     "set_program_state",
 ]

@@ -1,4 +1,4 @@
-"""Layer functions that create their own parameters."""
+"""Layer functions that create their own parameters, control flow and custom operations."""
 
 import math
 from collections.abc import Sequence
@@ -14,9 +14,26 @@ from irgrad.nn.functional.geometry import LAYOUTS
 from irgrad.nn.functional.normalization import CHANNEL_AXES
 from irgrad.nn.layer import layers_named
 from irgrad.nn.parameters import parameter_of
+from irgrad.static.control_flow import case, cond, scan, switch_case, while_loop
+from irgrad.static.custom import py_func, static_pylayer
 from irgrad.tensor.arithmetic import add, add_n
 from irgrad.tensor.linalg import matmul
 from irgrad.tensor.manipulation import flatten
+
+__all__ = [
+    "batch_norm",
+    "case",
+    "cond",
+    "conv2d",
+    "embedding",
+    "fc",
+    "layer_norm",
+    "py_func",
+    "scan",
+    "static_pylayer",
+    "switch_case",
+    "while_loop",
+]
 
 
 def fc(

@@ -1,6 +1,7 @@
 """Functions of tensors. Each module's `__all__` lists those that are public."""
 
 from irgrad.tensor.arithmetic import *
+from irgrad.tensor.arrays import *
 from irgrad.tensor.creation import *
 from irgrad.tensor.elementary import *
 from irgrad.tensor.indexing import *

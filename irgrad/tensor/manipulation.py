@@ -9,7 +9,8 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import INT64, may_equal
 from irgrad.dialects.value import Value, add_sizes, known_size
 from irgrad.frontend.arguments import as_list
-from irgrad.frontend.recording import operation
+from irgrad.frontend.recording import current_recorder, operation
+from irgrad.frontend.tensor_array import TensorArray
 from irgrad.tensor.creation import full
 from irgrad.tensor.sizes import product, quotient, replaced, to_axes, to_axis, to_sizes
 
@@ -149,15 +150,22 @@ def _pieces(given: Any) -> list[Value]:
 
 
 @operation
-def concat(x: Sequence[Value], axis: int = 0) -> Value:
-    """Joins tensors along an axis that they have."""
+def concat(x: Sequence[Value] | TensorArray, axis: int = 0) -> Value:
+    """Joins tensors, or the entries of an array, along an axis that they have."""
+    if isinstance(x, TensorArray):
+        if (rows := x.entries(current_recorder())).rank == 1:
+            raise ShapeError("cannot join 0-d entries along an axis that they have: use stack")
+        axis = to_axis(axis, rows, -1)
+        return flatten(moveaxis(rows, 0, axis), axis, axis + 1)
     first, *others = _pieces(x)
     return first.emitter.emit(ConcatOp, first, *others, axis=to_axis(axis, first))
 
 
 @operation
-def stack(x: Sequence[Value], axis: int = 0) -> Value:
-    """Joins tensors of one shape along a new axis."""
+def stack(x: Sequence[Value] | TensorArray, axis: int = 0) -> Value:
+    """Joins tensors of one shape, or the entries of an array, along a new axis."""
+    if isinstance(x, TensorArray):
+        return moveaxis(x.entries(current_recorder()), 0, axis)
     return concat([unsqueeze(piece, axis) for piece in _pieces(x)], axis)
 
 

@@ -36,6 +36,12 @@ def exe(place):
 
 
 @pytest.fixture
+def cpu_only(place):
+    if not isinstance(place, paddle.CPUPlace):
+        pytest.skip("control flow and host calls run only on the CPU")
+
+
+@pytest.fixture
 def start(exe):
     """Runs the startup program."""
     return lambda: exe.run(static.default_startup_program())

@@ -132,6 +132,8 @@ class CustomGradientOp(RegionOp):
             raise IRError(
                 "a gradient is needed by a value that the forward function uses but does not take "
                 "as an input, so the backward function cannot give it: pass it as an input"
+                if own
+                else "has no derivative: it was given no backward function"
             )
 
     def _splice_backward(

@@ -256,7 +256,7 @@ def close(
     """Adds the op, with the outer values that its bodies use as captures."""
     blocks = [body.block for body in bodies]
     for block in blocks:
-        _copy_constants_in(block)
+        _copy_constants_in(builder, block)
     captures = list(dict.fromkeys(value for block in blocks for _, _, value in outer_uses(block)))
     for block in blocks:
         uses = outer_uses(block)
@@ -287,11 +287,11 @@ def outer_uses(block: Block) -> list[tuple[Operation, int, SSAValue]]:
     ]
 
 
-def _copy_constants_in(block: Block) -> None:
+def _copy_constants_in(builder: Builder, block: Block) -> None:
     """Captured, a constant would have to be stored."""
     copies: dict[SSAValue, SSAValue] = {}
     for user, at, value in outer_uses(block):
-        if isinstance(source := value.owner, FullOp | IotaOp):
+        if isinstance(source := value.owner, FullOp | IotaOp) and builder.may_duplicate(value):
             if value not in copies:
                 block.insert_op_before(copy_op(source, copies), user)
             user.operands[at] = copies[value]
