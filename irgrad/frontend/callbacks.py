@@ -36,6 +36,9 @@ class Callback(str):
         weakref.finalize(self, HOST_FUNCTIONS.pop, key, None)
         return self
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # as for any string; compiling copies the attributes
+
     def __call__(self, options: str, *arrays: np.ndarray) -> Sequence[Any]:
         return several(self.function(*arrays, **json.loads(options or "{}")))
 
