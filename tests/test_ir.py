@@ -179,3 +179,15 @@ def test_calls_that_multiply_are_refused_before_any_work(call):
             f.call(f"f{depth}")
     with pytest.raises(ir.IRError, match="comes to over 1,000,000 ops"):
         call(module, func="f40")
+
+
+def test_control_flow_is_built_from_closures():
+    module = ir.Module()
+    with module.function() as f:
+        start, factors = f.argument([]), f.argument([None])
+        _, halved = f.while_loop(lambda _, x: [x > 2, x / 2], [start > 1, start])
+        _, products = f.scan(lambda total, factor: [total * factor] * 2, [halved], [factors])
+        f.returns(*f.cond(start > 0, lambda: [products], lambda: [factors]))
+    function = module.compile()
+    assert function(12, [2, 4])[0].tolist() == [1.5, 6]
+    assert function(-1, [2, 4, 5])[0].tolist() == [2, 4, 5]

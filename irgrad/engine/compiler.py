@@ -26,6 +26,7 @@ from irgrad.dialects.functions import (
     require_match,
     require_parameter,
 )
+from irgrad.dialects.kernel import FoldOp, LaunchOp, MapOp
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import Axes, TensorSpec, spec_of
@@ -110,6 +111,7 @@ class CompiledFunction:
         ops = function.body.block.ops
         self.reads = {op.attrs["parameter_name"] for op in ops if isinstance(op, ParameterOp)}
         self.writes = {op.attrs["parameter_name"] for op in ops if isinstance(op, SetParameterOp)}
+        self._has_kernels = any(isinstance(op, LaunchOp | MapOp | FoldOp) for op in function.walk())
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
         self._lock = threading.Lock()
@@ -193,6 +195,11 @@ class CompiledFunction:
 
     def _prepare(self, key: tuple, inputs: Sequence[np.ndarray]) -> tuple[_Specialization, Extents]:
         require_inputs(self._function, inputs)
+        if self._has_kernels:  # native code trusts their index maps, but the interpreter does not
+            zeros = {
+                name: np.zeros(cast(Axes, x.shape), x.dtype) for name, x in self.parameters.items()
+            }
+            interpret(self._module, inputs, zeros)
         shapes = [array.shape for array in inputs]
         with self._lock:
             calls = ((code, code.bind(shapes)) for code in self._specializations)

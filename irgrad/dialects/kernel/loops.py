@@ -122,6 +122,8 @@ class LaunchOp(_NestOp):
             operands and self.results and operands[0].dtype == spec_of(self.results[0].type).dtype
         ):
             raise IRError("needs an operand and a result of one dtype in order to inherit")
+        if inherits and not isinstance(self.parent_op(), Op):
+            raise IRError("can inherit only inside a region")
         if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):
             raise IRError("needs at most 256 lanes, a power of two, and tiles from 1 to 256")
 
