@@ -2,13 +2,17 @@
 
 import numpy as _np
 
+from irgrad import autograd as autograd
 from irgrad import device as device
+from irgrad import incubate as incubate
+from irgrad import linalg as linalg
 from irgrad import metric as metric
 from irgrad import nn as nn
 from irgrad import optimizer as optimizer
 from irgrad import regularizer as regularizer
 from irgrad import static as static
 from irgrad import utils as utils
+from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
 from irgrad.frontend.generator import seed as seed

@@ -66,6 +66,20 @@ class Builder(Emitter):
         else:
             self.block.insert_op_before(op, self.before)
 
+    @property
+    def last_op(self) -> Operation | None:
+        """The op just before the builder's place."""
+        return self.block.last_op if self.before is None else self.before.prev_op
+
+    def ops_after(self, mark: Operation | None) -> list[Operation]:
+        """The ops from after `mark` up to the builder's place."""
+        ops, op = [], self.last_op
+        while op is not mark:
+            assert op is not None
+            ops.append(op)
+            op = op.prev_op
+        return ops[::-1]
+
     def unpack(self, op: TensorOp) -> tuple[Sequence[Value], Attrs]:
         """The operands and attributes of an op in the block, as its rules take them."""
         return op.unpack([self.value(operand) for operand in op.operands])

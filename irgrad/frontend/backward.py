@@ -34,9 +34,9 @@ def gradients(
     `target_gradients` weigh the targets, and are ones by default. No gradient passes through a
     value in `no_grad_set`. The results can be differentiated in turn.
     """
-    targets, inputs = _tensors("targets", targets), _tensors("inputs", inputs)
+    targets, inputs = require_tensors("targets", targets), require_tensors("inputs", inputs)
     weights = as_list(target_gradients) or [None] * len(targets)
-    _tensors("target_gradients", [weight for weight in weights if weight is not None])
+    require_tensors("target_gradients", [weight for weight in weights if weight is not None])
     if not targets or len(weights) != len(targets):
         raise ValueError(
             f"gradients needs a target, and one target gradient for each, "
@@ -56,7 +56,7 @@ def append_backward(
 ) -> list[tuple[Tensor, Tensor]]:
     """Appends the backward pass of `loss`, and pairs the parameters with their gradients."""
     reject(callbacks=callbacks, checkpoints=checkpoints, distop_context=distop_context)
-    _tensors("loss", [loss])
+    require_tensors("loss", [loss])
     program = program_of(loss)
     recorder = program.recorder
     if parameter_list is None:
@@ -74,7 +74,7 @@ def append_backward(
     return [(tensor, found[tensor.name]) for tensor in chosen if tensor.name in found]
 
 
-def _tensors(what: str, given: Any) -> list[Tensor]:
+def require_tensors(what: str, given: Any) -> list[Tensor]:
     for item in (items := as_list(given)):
         if not isinstance(item, Tensor):
             raise TypeError(f"{what} must be given as Tensors, not as {type(item).__name__}")
@@ -93,12 +93,10 @@ def _backward(
     program = program_of(targets[0])
     recorder = program.recorder
     with program_guard(program), recording("gradients", "backward"):
-        seeds = [_seed(recorder, *pair) for pair in zip(targets, weights, strict=True)]
+        seeds = [seed_for(recorder, *pair) for pair in zip(targets, weights, strict=True)]
         wrt = _versions(recorder, inputs)
-        blocked = _versions(recorder, no_grad_set or ()) | _stopped(recorder, wrt)
-        feeding = _feeding(recorder.block, [target for target, _ in seeds], blocked)
-        _require_local(recorder, feeding, inputs, blocked)
-        feeding &= wrt
+        blocked = _versions(recorder, no_grad_set or ()) | stopped_values(recorder, wrt)
+        feeding = wrt & paths_to(recorder, [target for target, _ in seeds], inputs, blocked)
         cotangents = differentiate(recorder, seeds, wrt, blocked)
         found = {}
         for name, versions in list(recorder.local_versions.items()):
@@ -110,7 +108,7 @@ def _backward(
         return found
 
 
-def _seed(
+def seed_for(
     recorder: StaticRecorder, target: Tensor, weight: Tensor | None
 ) -> tuple[SSAValue, Value]:
     value = recorder.read(target)
@@ -120,6 +118,18 @@ def _seed(
     if seed.dtype != value.dtype or common_shape(seed.shape, value.shape) is None:
         raise ShapeError(f"the target is {value.spec}, but its target gradient is {seed.spec}")
     return value.ref, seed if seed.spec == value.spec else seed.reshape(value.sizes)
+
+
+def paths_to(
+    recorder: StaticRecorder,
+    targets: Iterable[SSAValue],
+    inputs: Sequence[Tensor],
+    blocked: set[SSAValue],
+) -> set[SSAValue]:
+    """The values of the current block from which a gradient of `targets` can be followed."""
+    feeding = _feeding(recorder.block, targets, blocked)
+    _require_local(recorder, feeding, inputs, blocked)
+    return feeding
 
 
 def _require_local(
@@ -170,7 +180,7 @@ def _versions(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> set[SSA
     return {version for x in tensors for version in recorder.local_versions[x.name]}
 
 
-def _stopped(recorder: StaticRecorder, wrt: set[SSAValue]) -> set[SSAValue]:
+def stopped_values(recorder: StaticRecorder, wrt: set[SSAValue]) -> set[SSAValue]:
     """The values with `stop_gradient` set, and the inner values of optimizer updates."""
     stopped = {recorder.current(x) for x in recorder.tensors.values() if x.stop_gradient}
     updates = {result for op in recorder.ops if op.role == "update" for result in op.results}

@@ -25,6 +25,17 @@ def refilled(nest: Any, items: Iterable[Any]) -> Any:
     return None if nest is None else next(remaining)
 
 
+def for_each_leaf(options: Any, nest: Any) -> list[Any]:
+    """An option for each of `leaves(nest)`. One that stands for a part holds for all within it."""
+    if isinstance(options, dict) and isinstance(nest, dict) and options.keys() == nest.keys():
+        options, nest = ([each[key] for key in sorted(nest)] for each in (options, nest))
+    if not isinstance(options, list | tuple | dict):
+        return [options] * len(leaves(nest))
+    if isinstance(options, dict) or not isinstance(nest, list | tuple) or len(options) != len(nest):
+        raise ValueError(f"{options} does not match {outline(nest)}")
+    return [each for pair in zip(options, nest, strict=True) for each in for_each_leaf(*pair)]
+
+
 def outline(nest: Any) -> str:
     """The structure as text, such as `[Tensor, {'h': Tensor}]`. A tuple counts as a list."""
     if isinstance(nest, dict):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from irgrad.dialects.control import loops
 from irgrad.dialects.control.branch import join_branches
@@ -64,22 +64,14 @@ class Trace:
 
     def _stop_gradients(self) -> None:
         """A backward pass sees no flags inside a region, so each becomes an op."""
-        recorder, block = self.recorder, self.body.block
+        recorder = self.recorder
         unchanged = set(self.region.entries.values())
         for name, versions in self.region.versions.items():
             stopped = [version for version in versions if version in recorder.stopped]
             if recorder.tensors[name].stop_gradient and versions[-1] not in unchanged:
                 stopped.append(versions[-1])
             for version in stopped:
-                value, source = recorder.value(version), version.owner
-                if value.spec.is_float and not isinstance(source, ConstantOp):
-                    uses = list(version.uses)
-                    following = source.next_op if isinstance(source, Operation) else block.first_op
-                    with recorder.inside(block, before=following):
-                        recorder.role = _role_of(version, recorder.role)
-                        constant = recorder.emit(StopGradientOp, value)
-                    for use in uses:
-                        use.operation.operands[use.index] = constant.ref
+                stop_uses(recorder, version)
 
     def set_results(self, values: Sequence[Value], specs: Sequence[TensorSpec]) -> None:
         end = yield_of(self.body.block)
@@ -104,6 +96,22 @@ class Trace:
         count = len(self.results)
         _assign(recorder, dict(zip(self.assigned, yielded[count:], strict=True)), [self], False)
         return yielded[:count]
+
+
+def stop_uses(recorder: StaticRecorder, version: SSAValue) -> None:
+    """Puts a `core.stop_gradient` between a value and its uses."""
+    value, source = recorder.value(version), version.owner
+    if not value.spec.is_float or isinstance(source, ConstantOp):
+        return
+    uses = list(version.uses)
+    block = source if isinstance(source, Block) else source.parent
+    assert block is not None
+    following = source.next_op if isinstance(source, Operation) else block.first_op
+    with recorder.inside(block, before=following):
+        recorder.role = _role_of(version, recorder.role)
+        constant = recorder.emit(StopGradientOp, value)
+    for use in uses:
+        use.operation.operands[use.index] = constant.ref
 
 
 def all_stopped(traces: Iterable[Trace], inputs: Iterable[Tensor] = ()) -> bool:

@@ -243,13 +243,16 @@ class StaticRecorder(Builder, Recorder):
         self.plans.clear()
 
     def random_bits(self, shape: Sizes) -> Value:
+        return self.draw(self.random_state(), shape)
+
+    def random_state(self) -> Value:
         """A loop carries a random state of its own, so that its trips differ."""
         if loops := [region for region in self.regions if region.repeats]:
             loops[-1].random_state = loops[-1].random_state or loops[-1].add_argument(RANDOM_SPEC)
-            return self.draw(self.value(loops[-1].random_state), shape)
+            return self.value(loops[-1].random_state)
         if RANDOM_STATE not in self.tensors:
             self.add_input(RANDOM_STATE, RANDOM_SPEC)
-        return self.draw(self.value(self.current(RANDOM_STATE)), shape)
+        return self.value(self.current(RANDOM_STATE))
 
     def draw(self, state: Value, shape: Sizes) -> Value:
         self.draws += 1

@@ -82,7 +82,7 @@ class Autodiff(ModulePass):
         derivatives = (
             differentiate(builder, seeds, wrt)
             if self.mode == "reverse"
-            else push_forward(builder, seeds)
+            else push_forward(builder, seeds, outputs)
         )
         filled = [
             derivatives[x] if x in derivatives else builder.value(x).full_like(0) for x in wanted
@@ -102,39 +102,42 @@ def differentiate(
     It gives the cotangent of each value between `wrt` and a seed. One that is missing is zero.
     No gradient reaches a value in `blocked`.
     """
-    ops = _ops_after(builder, None)
+    ops = builder.ops_after(None)
     cotangents = _pull_back(builder, ops, seeds, wrt, blocked, "backward")
     _drop_unused(builder, ops[-1] if ops else None, cotangents.values())
     return cotangents
 
 
-def push_forward(builder: Builder, seeds: Seeds) -> dict[SSAValue, Value]:
-    """Emits forward mode for the builder's block. It gives each tangent that is not zero."""
-    return _push_forward(builder, _ops_after(builder, None), seeds)
+def push_forward(
+    builder: Builder, seeds: Seeds, wanted: Iterable[SSAValue], blocked: Collection[SSAValue] = ()
+) -> dict[SSAValue, Value]:
+    """Emits forward mode for the builder's block, as far as it leads to the values in `wanted`.
+
+    It gives each tangent that is not zero. A value in `blocked` has none.
+    """
+    return _push_forward(builder, ancestors(builder, wanted, blocked), seeds, blocked)
+
+
+def ancestors(
+    builder: Builder, values: Iterable[SSAValue], blocked: Collection[SSAValue] = ()
+) -> list[Operation]:
+    """The ops of the builder's block through which a derivative may reach `values`, in order."""
+    needed, found = set(values), []
+    for op in reversed(builder.ops_after(None)):
+        if any(y in needed and y not in blocked for y in op.results) and _passes_gradient(op):
+            needed.update(op.operands)
+            found.append(op)
+    return found[::-1]
 
 
 def _is_float(value: SSAValue) -> bool:
     return spec_of(value.type).is_float
 
 
-def _ops_after(builder: Builder, mark: Operation | None) -> list[Operation]:
-    """The ops from after `mark` up to the builder's place."""
-    ops, op = [], _last_op(builder)
-    while op is not mark:
-        assert op is not None
-        ops.append(op)
-        op = op.prev_op
-    return ops[::-1]
-
-
-def _last_op(builder: Builder) -> Operation | None:
-    return builder.block.last_op if builder.before is None else builder.before.prev_op
-
-
 def _drop_unused(builder: Builder, mark: Operation | None, wanted: Iterable[Value]) -> None:
     """Rules emit the derivative by every operand. This erases those that were not asked for."""
     kept = {value.ref.owner for value in wanted}
-    remove_dead(op for op in reversed(_ops_after(builder, mark)) if op not in kept)
+    remove_dead(op for op in reversed(builder.ops_after(mark)) if op not in kept)
 
 
 def _passes_gradient(op: Operation) -> bool:
@@ -255,7 +258,7 @@ def _transpose(
 
     # Otherwise write out ops that have the same derivative, and pull back through those.
     assert isinstance(op, TangentOp)
-    mark = _last_op(builder)
+    mark = builder.last_op
     if (rule := type(op).tangent) is None:
         assert isinstance(op, CompositeOp)
         sources = [builder.call("core.identity", x) for x in operands]  # an operand may repeat
@@ -265,13 +268,13 @@ def _transpose(
         image = rule(sources[0], *operands, **attrs, result=result)
     wrt = [x.ref for x, is_wanted in zip(sources, wanted, strict=False) if is_wanted]
     inner = _pull_back(
-        builder, _ops_after(builder, mark), [(image.ref, cotangent)], wrt, (), builder.role
+        builder, builder.ops_after(mark), [(image.ref, cotangent)], wrt, (), builder.role
     )
     return [inner.get(x.ref) for x in sources]
 
 
 def _push_forward(
-    builder: Builder, ops: Sequence[Operation], seeds: Seeds
+    builder: Builder, ops: Sequence[Operation], seeds: Seeds, blocked: Collection[SSAValue] = ()
 ) -> dict[SSAValue, Value]:
     tangents: dict[SSAValue, Value] = {}
     for value, seed in seeds:
@@ -286,7 +289,7 @@ def _push_forward(
                 else:
                     found = [_tangent(builder, op, tangents)]
                 for result, tangent in zip(op.results, found, strict=True):
-                    if tangent is not None:
+                    if tangent is not None and result not in blocked:
                         _accumulate(tangents, result, tangent)
     return tangents
 
@@ -305,7 +308,7 @@ def _tangent(builder: Builder, op: Operation, known: Mapping[SSAValue, Value]) -
     if (rule := type(op).tangent) is not None:
         return rule(tangents[0], *operands, **attrs, result=result)
     assert isinstance(op, CompositeOp)
-    mark = _last_op(builder)
+    mark = builder.last_op
     image = op.definition(*operands, **attrs)
     seeds = {x.ref: t for x, t in zip(operands, tangents, strict=True) if t is not None}
-    return _push_forward(builder, _ops_after(builder, mark), seeds.items()).get(image.ref)
+    return _push_forward(builder, builder.ops_after(mark), seeds.items()).get(image.ref)

@@ -93,11 +93,13 @@ def all(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
 
 @operation
 def logsumexp(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
-    """`log(sum(exp(x)))`, without overflow."""
+    """`log(sum(exp(x)))`, without overflow. A row that is all -inf has a zero gradient."""
     x, axes = as_float(x), to_axes(axis, x)
     peak = x.max(axes).stop_gradient()
     shift = (abs(peak) < math.inf).where(peak, 0)
-    result = (x - spread(shift, axes, x)).exp().sum(axes).log() + shift
+    total = (x - spread(shift, axes, x)).exp().sum(axes)
+    is_masked = total.equal(0)
+    result = is_masked.where(-math.inf, is_masked.where(1, total).log() + shift)
     return result.unsqueeze(axes) if keepdim else result
 
 

@@ -142,3 +142,71 @@ def test_gradient_penalty_agrees_with_differences(exe):
     step = 1e-6 * rng.normal(size=w.shape)
     up, down = (exe.run(None, feed | {"w": feed["w"] + s}, [penalty])[0] for s in (step, -step))
     np.testing.assert_allclose((slope * step).sum(), (up - down) / 2, rtol=1e-6)
+
+
+def test_an_unused_piece_of_a_split_gives_zeros(exe, x):
+    first, _, last = paddle.split(x, 3)
+    assert exe.run(feed={"x": V}, fetch_list=gradients(first + 2 * last, x))[0].tolist() == [
+        1,
+        0,
+        2,
+    ]
+
+
+def test_parameters_are_excluded_by_name(x, parameter):
+    a, b = parameter(V, "a"), parameter(V, "b")
+    loss = a * b * x
+    assert [each is None for each in gradients(loss, [a, b], no_grad_set=["a"])] == [True, False]
+    assert [p.name for p, _ in static.append_backward(loss, no_grad_set=["b"])] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: gradients(x.name, x),
+        lambda x: gradients(x, [x.name]),
+        lambda x: gradients(x, x, x.name),
+        lambda x: gradients(x, x, no_grad_set=x),
+    ],
+)
+def test_names_and_bare_values_are_refused(x, call):
+    with pytest.raises(TypeError, match="Tensors"):
+        call(x)
+
+
+def test_an_inner_value_again_after_a_training_step(exe, start, x, parameter):
+    hidden = x * parameter(V)
+    paddle.optimizer.SGD(0.5).minimize((hidden * hidden).sum())
+    start()
+    fetches = [*gradients(hidden[0] ** 3, hidden), *gradients(hidden.exp(), hidden)]
+    got = exe.run(feed={"x": V}, fetch_list=fetches)
+    np.testing.assert_allclose(got, [[3 * V[0] ** 4, 0, 0], np.exp(V * V)])
+
+
+def test_a_jacobian_one_row_per_run(exe, x):
+    row = gradients(x * x.sum(), x, static.data("seed", [None], "float64"))
+    rows = [exe.run(feed={"x": V, "seed": seed}, fetch_list=row)[0] for seed in np.eye(3)]
+    np.testing.assert_allclose(rows, V[:, None] + V.sum() * np.eye(3))
+
+
+def test_a_gauss_newton_product(exe, x):
+    y, direction = x * x.sum(), paddle.to_tensor(V[::-1].copy())
+    seed = paddle.assign(y.detach())
+    seed.stop_gradient = False
+    pushed = gradients(gradients(y, x, seed), seed, direction)
+    jacobian = V[:, None] + V.sum() * np.eye(3)
+    (got,) = exe.run(feed={"x": V}, fetch_list=gradients(y, x, pushed))
+    np.testing.assert_allclose(got, jacobian.T @ jacobian @ V[::-1])
+
+
+def test_through_weight_gradients_and_an_unrolled_step(parameter):
+    def matching_and_unrolled(x):
+        w = parameter(np.outer(V, V[:2]))
+
+        def loss(w):
+            return F.cross_entropy((x @ w)[None], paddle.to_tensor([1]))
+
+        (slope,) = gradients(loss(w), w)
+        return slope.square().sum(), loss(w - 0.1 * slope)
+
+    assert paddle.autograd.gradcheck(matching_and_unrolled, V)

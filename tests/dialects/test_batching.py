@@ -122,10 +122,18 @@ def test_a_batch_of_batches(case):
 
 COMPILED = {
     "core.matmul-odd",
+    "core.conv-grouped",
+    "core.conv_input_grad-strided",
+    "core.conv_filter_grad-same",
     "core.gather-batched",
     "core.scatter_add-rows",
     "core.random_bits",
     "nn.max_pool-2x2",
+    "core.if-captures",
+    "core.while-nested",
+    "core.while-stacks",
+    "core.scan-scanned_recurrence",
+    "core.call_host-open_result",
 }
 
 
