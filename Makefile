@@ -10,7 +10,7 @@ run: $(VENV)/.has-examples
 
 test: $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/pytest
-	$(BIN)/lit --verbose tests/lit
+	$(BIN)/lit --verbose tests/lit examples/plugin/tests
 
 test-gpu: $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/pytest -m gpu -rs

@@ -24,6 +24,7 @@ from irgrad.dialects.extents import OPEN, Extent
 from irgrad.dialects.functions import find_function, functions_of, parameters_of
 from irgrad.dialects.names import set_name
 from irgrad.dialects.op import OPS, TensorOp, require_operand_count
+from irgrad.dialects.plugins import Plugin, load_plugins
 from irgrad.dialects.specs import SIZE_SPEC, Number, TensorSpec, spec_of, type_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.value import Sizes, Value, known_size
@@ -33,7 +34,7 @@ from irgrad.engine.interpreter import describe_input, interpret, require_input_c
 from irgrad.engine.pipeline_text import parse_pipeline
 from irgrad.engine.pipelines import run_passes
 
-__all__ = ["Compiled", "FunctionBuilder", "IRError", "Module", "Value", "load", "parse"]
+__all__ = ["Compiled", "FunctionBuilder", "IRError", "Module", "Plugin", "Value", "load", "parse"]
 
 Parameters: TypeAlias = MutableMapping[str, np.ndarray]
 OpenShape: TypeAlias = Iterable[int | None]
@@ -199,6 +200,7 @@ class FunctionBuilder:
 
     def op(self, name: str, /, *operands: Value, **attrs: Any) -> Value:
         """Any op with a result, by name. A size in a list may be a `Value`, from `x.size(axis)`."""
+        load_plugins()
         op = OPS.get(name)
         if op is None or not issubclass(op, TensorOp) or op is SetParameterOp:
             raise IRError(f"there is no op '{name}' that gives a tensor").at(caller_location())

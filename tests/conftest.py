@@ -9,6 +9,7 @@ from irgrad_runtime.cuda.driver import count_devices
 # Set before any test imports irgrad, and inherited by the processes that tests start.
 _cache = tempfile.TemporaryDirectory(prefix="irgrad-cache-")
 os.environ["IRGRAD_CACHE_DIR"] = _cache.name
+os.environ["IRGRAD_PLUGINS"] = ""
 os.environ.pop("IRGRAD_DUMP", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -7,12 +7,14 @@ from xdsl.dialects.func import Func
 from irgrad.dialects import control, core, kernel, nn, ordering, state, training
 from irgrad.dialects.extents_syntax import ExtentAttr
 from irgrad.dialects.op import OPS
+from irgrad.dialects.plugins import load_plugins
 
 __all__ = ["control", "core", "kernel", "make_context", "nn", "ordering", "state", "training"]
 
 
 def make_context() -> Context:
     """An xDSL context that can parse irgrad's IR."""
+    load_plugins()
     context = Context()
     context.load_dialect(Builtin)
     context.load_dialect(Func)

@@ -62,6 +62,9 @@ class Op(Operation):
         parameters = inspect.signature(cls.type_rule()).parameters.values()
         cls.defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
         if "name" in vars(cls):
+            if cls.name in OPS and OPS[cls.name].__module__ != cls.__module__:
+                owner = OPS[cls.name].__module__.partition(".")[0]
+                raise IRError(f"{owner} already has an op named {cls.name}")
             OPS[cls.name] = cls
 
     @classmethod

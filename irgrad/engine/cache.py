@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
@@ -11,6 +12,7 @@ import llvmlite
 import platformdirs
 
 import irgrad_runtime
+from irgrad.dialects.plugins import foreign_modules
 
 MAX_BYTES = 256 * 2**20
 _DIGEST_BYTES = hashlib.sha256().digest_size
@@ -33,8 +35,22 @@ def _compiler_digest() -> bytes:
     return digest.digest()
 
 
+@cache
+def _module_digest(name: str) -> bytes:
+    """Of a package's source, or a module's. With no file to read, it holds for this process."""
+    module = sys.modules.get(name)
+    folders = map(Path, getattr(module, "__path__", ()))
+    paths = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+    try:
+        sources = [path.read_bytes() for path in paths or [Path(vars(module)["__file__"])]]
+    except (OSError, KeyError, TypeError):
+        return os.urandom(_DIGEST_BYTES)
+    return hashlib.sha256(b"".join(sources)).digest()
+
+
 def make_key(*parts: str) -> str:
-    return hashlib.sha256(_compiler_digest() + repr(parts).encode()).hexdigest()
+    sources = b"".join([_compiler_digest(), *map(_module_digest, foreign_modules())])
+    return hashlib.sha256(sources + repr(parts).encode()).hexdigest()
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

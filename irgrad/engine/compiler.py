@@ -236,7 +236,7 @@ class CompiledFunction:
 
     def _build(self, pipeline: Compile) -> Artifact:
         target = self._machine.target
-        key = cache.make_key(_fingerprint(self._function), str(pipeline), repr(target))
+        key = cache.make_key(_fingerprint(self._function), repr(pipeline.passes()), repr(target))
         if folder := os.environ.get("IRGRAD_DUMP"):
             _dump(self._module, str(pipeline), Path(folder), key)
         if (stored := cache.read(key)) is not None:

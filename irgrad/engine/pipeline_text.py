@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from xdsl.passes import ModulePass
 
 from irgrad.dialects.errors import IRError
-from irgrad.engine.pipelines import PASSES, PIPELINES
+from irgrad.engine.pipelines import PIPELINES, known_passes
 
 _WRAPPER = re.compile(r"\s*builtin\.module\s*\((.*)\)\s*", re.DOTALL)
 _STEP = re.compile(r'\s*+([\w.-]++)\s*+(?:\{((?:"[^"]*+"|[^"{}])*+)\}\s*+)?(?:,(?!\s*\Z)|\Z)')
@@ -22,7 +22,7 @@ def parse_pipeline(text: str) -> list[ModulePass]:
     """The passes that `text` names, in order, with each named pipeline expanded."""
     if wrapped := _WRAPPER.fullmatch(text):
         text = wrapped[1]
-    known: dict[str, Any] = PASSES | PIPELINES
+    known: dict[str, Any] = known_passes() | PIPELINES
     passes: list[ModulePass] = []
     for name, options in _scan(_STEP, text, "pass{option=value ...}"):
         if name not in known:
@@ -38,7 +38,7 @@ def parse_pipeline(text: str) -> list[ModulePass]:
 def describe_passes() -> str:
     """Each pass and each named pipeline, with its options."""
     sections = []
-    for title, table in (("passes", PASSES), ("named pipelines", PIPELINES)):
+    for title, table in (("passes", known_passes()), ("named pipelines", PIPELINES)):
         entries = []
         for name, step in table.items():
             options = " ".join(f"{option}=" for option in _option_types(step))

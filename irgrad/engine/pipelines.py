@@ -1,7 +1,7 @@
 """Every pass by name, and the named pipelines: flat lists of passes."""
 
 import gc
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +11,8 @@ from xdsl.utils.arg_spec import ArgSpecConvertible
 from irgrad.codegen.cpu.emit_llvm import EmitLLVM
 from irgrad.codegen.ptx.emit_ptx import EmitPTX
 from irgrad.dialects import make_context
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.plugins import load_plugins
 from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.decompose import Decompose
 from irgrad.passes.eval_mode import EvalMode
@@ -69,6 +71,19 @@ class Lower(ArgSpecConvertible):
     target: str = "host"
 
     def passes(self) -> list[ModulePass]:
+        """The pipeline's own steps, each after the passes that plugins put before it."""
+        ahead: dict[str, list[ModulePass]] = {}
+        for each in load_plugins():
+            for name, added in each.plugin.before.items():
+                if name not in _step_names():
+                    raise IRError(
+                        f"the plugin '{each.name}' adds passes before '{name}', "
+                        f"but the steps are {', '.join(_step_names())}"
+                    )
+                ahead.setdefault(name, []).extend(added)
+        return [each for step in self._steps() for each in (*ahead.pop(step.name, ()), step)]
+
+    def _steps(self) -> list[ModulePass]:
         return [
             Inline(self.func),
             Decompose(),
@@ -89,12 +104,30 @@ class Compile(Lower):
 
     name = "compile"
 
-    def passes(self) -> list[ModulePass]:
+    def _steps(self) -> list[ModulePass]:
         emit = EmitPTX if self.target in GPUS else EmitLLVM
-        return [*super().passes(), emit(self.target)]
+        return [*super()._steps(), emit(self.target)]
 
 
 PIPELINES: dict[str, type[Lower]] = {each.name: each for each in (Lower, Compile)}
+
+
+def _step_names() -> Collection[str]:
+    """The steps of a compilation for any target."""
+    pipelines = (Compile(target=target) for target in ("host", *GPUS))
+    return dict.fromkeys(step.name for pipeline in pipelines for step in pipeline._steps())
+
+
+def known_passes() -> dict[str, type[ModulePass]]:
+    """`PASSES`, and those of the plugins."""
+    known = dict(PASSES)
+    for each in load_plugins():
+        for added in each.plugin.passes:
+            if added.name in known or added.name in PIPELINES:
+                message = f"adds a pass '{added.name}', but that name is taken"
+                raise IRError(f"the plugin '{each.name}' {message}")
+            known[added.name] = added
+    return known
 
 
 def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:

@@ -18,6 +18,7 @@ scratch = tempfile.mkdtemp(prefix="irgrad-lit-")
 atexit.register(shutil.rmtree, scratch, ignore_errors=True)
 config.test_exec_root = scratch
 config.environment["IRGRAD_CACHE_DIR"] = os.path.join(scratch, "cache")
+config.environment["IRGRAD_PLUGINS"] = ""
 
 # The tools and filecheck come from the environment that lit itself runs in.
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])

@@ -15,7 +15,7 @@ from irgrad.dialects.errors import IRError
 from irgrad.dialects.text import parse, to_text
 from irgrad.dialects.verifier import verify_after
 from irgrad.engine.pipeline_text import describe_passes, parse_pipeline
-from irgrad.engine.pipelines import PASSES, run_passes
+from irgrad.engine.pipelines import known_passes, run_passes
 from irgrad_tools.cli import ToolParser, read_input, write_output
 from irgrad_tools.expectations import check_diagnostics
 
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _pass_names(text: str) -> list[str]:
     names = text.split(",")
     for name in names:
-        if name not in PASSES:
+        if name not in known_passes():
             raise argparse.ArgumentTypeError(f"there is no pass '{name}'")
     return names
 
