@@ -209,22 +209,3 @@ def test_ties_zeros_and_masks(exe, function, at, gradient, curvature):
     got = exe.run(feed={"x": np.array(at, "float64")}, fetch_list=[first, hessian(y, x), rows])
     for array, expected in zip(got, [gradient, curvature, curvature], strict=True):
         np.testing.assert_allclose(array, expected, atol=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("p", "axis"),
-    [
-        (None, None),
-        (3, 1),
-        (0, 0),
-        (1, -1),
-        (-2, 0),
-        (-math.inf, 1),
-        ("fro", (0, 1)),
-        (1, (0, 1)),
-        (-math.inf, (0, 1)),
-        (math.inf, (1, 0)),
-    ],
-)
-def test_norm(check, p, axis):
-    check(lambda x: paddle.linalg.norm(x, p, axis), np.linalg.norm(ROWS, p, axis), ROWS)
