@@ -165,6 +165,22 @@ def test_a_loop_may_train_and_a_branch_may_update(exe, main, start, stored, para
     close([stored(w), stored(v)], [X / 64, X / 2])
 
 
+def test_layers_in_regions_switch_to_evaluation(exe, main, start, stored):
+    x, norm = fed("x", [None, 3], "float32"), paddle.nn.BatchNorm1D(3, momentum=0.5)
+
+    def step(total):
+        y = cond(x.sum() > 0, lambda: paddle.nn.functional.dropout(norm(x)), lambda: x)
+        return [total + y]
+
+    (total,) = repeat(2, step, paddle.zeros_like(x))
+    start()
+    values = np.array([X, X + 1], "float32")
+    close(exe.run(main.clone(for_test=True), {"x": values}, [total]), [2 * values], 1e-4)
+    close(stored(norm._mean), 0 * X)
+    exe.run(main, {"x": values}, [total])
+    close(stored(norm._mean), 0.75 * values.mean(0), 1e-6)
+
+
 def test_a_gradient_inside_a_loop_differentiates_further(exe):
     target = fed("x", [3])
 
