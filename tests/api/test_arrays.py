@@ -70,13 +70,23 @@ def test_a_loop_reads_and_writes_with_two_derivatives(exe, shape):
         close(got[2], (low - 2 * middle + high) / 1e-8, atol=1e-6)
 
 
+def two_writes_a_trip(x, n):
+    def step(i, y, array):
+        return i + 1, paddle.sin(y), array_write(y * y, 2 * i + 1, array_write(y, 2 * i, array))
+
+    state = [count(), x, create_array("float64")]
+    return paddle.stack(while_loop(lambda i, *_: i < n, step, state)[2])
+
+
+@pytest.mark.parametrize("fill", [recurrence, two_writes_a_trip])
 @pytest.mark.parametrize("shape", [[2, 3], [None, 3]])
-def test_no_kernel_in_a_loop_visits_the_whole_array(main, shape):
+def test_a_loop_never_copies_or_visits_the_whole_array(main, shape, fill):
     x = fed("x", shape)
-    fetches = static.gradients(recurrence(x, fed("n", [1], "int64")), x)
+    fetches = static.gradients(fill(x, fed("n", [1], "int64")), x)
     for op in ir.parse(str(main.to_module(fetches))).apply("lower").op.walk():
         if isinstance(op, LaunchOp) and isinstance(op.parent_op(), LoopOp):
             assert not data_symbols(*op.attrs["space"])
+            assert not op.attrs["inherits"] or op.attrs["places"][0].startswith("state")
 
 
 def test_an_empty_array_learns_its_type_inside_a_loop(exe):

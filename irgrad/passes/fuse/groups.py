@@ -18,7 +18,7 @@ from irgrad.dialects.kernel import FoldOp
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import Shape
 from irgrad.passes.estimates import typical
-from irgrad.passes.fuse.reads import element_reads, fold_reads, is_elementwise, spec
+from irgrad.passes.fuse.reads import element_reads, fold_reads, inherits, is_elementwise, spec
 from irgrad.passes.fuse.roots import is_tiled
 
 MAX_MEMBERS = 24
@@ -97,6 +97,10 @@ class Grouping:
         self.group_of[root] = group
         self._siblings.update(dict.fromkeys(keys, group))
         self.run_after(group, self._groups_behind(accesses))
+        if inherits(root):  # now, so that nothing which comes later is fused with a reader
+            table = root.operands[0]
+            readers = (op for op, read in self.accesses.items() if table in dict(read))
+            self.run_after(group, [self.group_of[op] for op in readers])
         if kind is Kind.ALONE and isinstance(root, Op) and not root.is_pure:
             self._barrier = [group]
 
