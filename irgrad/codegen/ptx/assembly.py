@@ -63,7 +63,7 @@ def to_ptx(source: KernelSource, gpu: Gpu) -> str:
     module, passes = jit.parse("\n".join(lines)), llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
-    return machine.emit_assembly(module)
+    return machine.emit_assembly(module).replace(" \t", " ").replace("\t", "  ")
 
 
 def _define(signature: str, instruction: str) -> str:

@@ -49,9 +49,10 @@ class ThreadFunction(Function):
 
     def level(self, *values: Ref) -> tuple[Ref, ...]:
         """A Python integer arrives as a 64-bit constant, and takes the type of its neighbour."""
-        if any(value.element == "i32" for value in values):
-            values = tuple(v._replace(element="i32") if v.element == "i64" else v for v in values)
-        return super().level(*values)
+        elements = [value.element for value in values]
+        if "i32" in elements and "i64" in elements:
+            return tuple([Ref(v.text, "i32") if v.element == "i64" else v for v in values])
+        return values
 
     def binary(self, opcode: str, left: Integer, right: Integer) -> Ref:
         if opcode.startswith("icmp s") and all(map(self._fits_index, (left, right))):

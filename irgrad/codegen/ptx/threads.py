@@ -17,7 +17,7 @@ from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.codegen.ptx.function import BYTES, WIDEST_ACCESS, Mask, ThreadFunction
 from irgrad.dialects.extents import Size, stride, substitute
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
-from irgrad.dialects.kernel.loops import axes_read_by
+from irgrad.dialects.kernel.loops import axes_read_by, ops_behind
 from irgrad.dialects.specs import BOOL, spec_of
 
 
@@ -54,7 +54,8 @@ class ThreadWriter(BodyWriter):
         """Which of the threads that compute an element are to store it."""
         self._axis, self._lanes, self._lane = "", 1, 0
         self._pending: list[_Store] = []
-        self._runs: dict[Operation, _Store] = {}
+        self._read_runs: dict[Operation, Ref] = {}
+        self._written_runs: dict[Operation, _Store] = {}
         self._is_contiguous = cache(_is_contiguous)
 
     def write_block(self) -> None:
@@ -110,20 +111,18 @@ class ThreadWriter(BodyWriter):
 
     def read(self, op: AccessOp, guard: Ref | None) -> Ref:
         function, lanes, element = self.function, self._width(op), _element(op)
-        pointer = self.address(op)
-        if lane := self._lane % lanes:
-            start = function.add(self.symbols[self._axis], -lane)
-            pointer = self.address(op, self.symbols | {self._axis: start})
-        mask = function.both(self.mask, guard)
-        return function.lane(function.read(pointer, element, lanes, mask), lane)
+        if (lane := self._lane % lanes) == 0:
+            mask = function.both(self.mask, guard)
+            self._read_runs[op] = function.read(self.address(op), element, lanes, mask)
+        return function.lane(self._read_runs[op], lane)
 
     def write(self, op: StoreOp, value: Ref) -> None:
         if self._lane % self._width(op):
-            self._runs[op].values.append(value)
+            self._written_runs[op].values.append(value)
             return
         mask = self.function.both(self.mask, self.store_mask, self._may_write(op))
-        self._runs[op] = _Store(self.address(op), [value], mask)
-        self._pending.append(self._runs[op])
+        self._written_runs[op] = _Store(self.address(op), [value], mask)
+        self._pending.append(self._written_runs[op])
 
     def _may_write(self, op: StoreOp) -> Mask:
         place = self.launch.attrs["places"][op.buffer.index - len(self.launch.operands)]
@@ -172,7 +171,8 @@ def _element(op: AccessOp) -> str:
 def _is_contiguous(op: AccessOp, axis: str, lanes: int) -> bool:
     """Whether a run along `axis` is one aligned piece of memory, all read or all skipped."""
     at, guard = op.attrs["at"], op.guard if isinstance(op, LoadOp) else None
-    if any(axis in axes_read_by(value) for value in (op.row, guard) if value is not None):
-        return False
+    for value in (each for each in (op.row, guard) if each is not None):
+        if axis in axes_read_by(value) or any(isinstance(x, LoopOp) for x in ops_behind(value)):
+            return False
     is_aligned = substitute(at, {axis: 0}) % lanes == 0 and op.attrs["step"] % lanes == 0
     return stride(at, axis) == 1 and is_aligned

@@ -4,7 +4,7 @@
 that bring the inputs in and the results out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -15,10 +15,11 @@ from irgrad.codegen.ptx.panels import PanelWriter
 from irgrad.codegen.ptx.teams import TeamWriter
 from irgrad.codegen.ptx.threads import Frame
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.extents import product, symbols
-from irgrad.dialects.kernel import LaunchOp, ScalarOp
+from irgrad.dialects.extents import Size, atoms, call_of, product, symbol, terms_of
+from irgrad.dialects.kernel import LaunchOp
 from irgrad.dialects.kernel.loops import index_attributes
 from irgrad.dialects.specs import spec_of
+from irgrad.passes.estimates import typical
 from irgrad.passes.group_waves import count_blocks
 from irgrad.passes.schedule.panels import fits_panels
 from irgrad.passes.schedule.teams import fits_teams
@@ -63,28 +64,39 @@ def kernel_member(
     try:
         if not (fits_panels if launch.attrs["panel"] else fits_teams)(launch):
             raise IRError("has a schedule that does not fit it: run schedule again")
-        return _member(_index_type(launch, size_names), len(launch.body.args), write)
+        return _member(_index_type(launch), len(launch.body.args), write)
     except IRError as error:
         raise error.at(launch.location, launch.name) from None
 
 
-def _index_type(launch: LaunchOp, size_names: Sequence[str]) -> str:
-    loops = [size for loop in launch.loops for size in loop.attrs["over"]]
+def _index_type(launch: LaunchOp) -> str:
+    """32 bits, if every size is known and every index is sure to fit."""
+    nests = [launch, *launch.loops]
+    ends = {name: typical(extent) for nest in nests for name, extent in nest.axes.items()}
     indices = [op.attrs[name] for op in launch.body.walk() for name in index_attributes(op)]  # type: ignore[attr-defined]
+    indices += [extent for nest in nests for extent in nest.axes.values()]
+    calls = (call_of(atom) for index in indices for atom in atoms(index))
+    indices += [call[1] for call in calls if call]
     counts = [
         count_blocks(launch) * abi.BLOCK_THREADS,
-        product(launch.attrs["space"]),
-        *(product(n for n in loop.attrs["over"] if isinstance(n, int)) for loop in launch.loops),
+        *(product(ends[name] for name in nest.axes) for nest in nests),
         *(spec_of(buffer.type).count for buffer in launch.body.args),
-        *(
-            abs(number)
-            for op in launch.body.walk()
-            if isinstance(op, ScalarOp) and index_attributes(op)
-            for number in op.attrs["value"].terms.values()
-        ),
+        *(_magnitude(index, ends) for index in indices),
     ]
-    is_small = all(isinstance(count, int) and count < MAX_NARROW_INDEX for count in counts)
-    return "i32" if is_small and symbols(*loops, *indices).isdisjoint(size_names) else "i64"
+    return "i32" if all(isinstance(n, int) and n < MAX_NARROW_INDEX for n in counts) else "i64"
+
+
+def _magnitude(index: Size, ends: Mapping[str, int]) -> Size:
+    """A bound on `index` and on each of its terms, with every axis below its end."""
+
+    def bound(atom: str) -> Size:
+        if call := call_of(atom):
+            left, right = (_magnitude(part, ends) for part in call[1:])
+            is_quotient = call[0] == "floordiv" and isinstance(call[2], int)
+            return left // right + 1 if is_quotient else left + right
+        return ends.get(atom, symbol(atom))
+
+    return sum(abs(scale) * product(map(bound, term)) for term, scale in terms_of(index).items())
 
 
 def _copy_unit(function: ThreadFunction, arguments: Sequence[Ref], unit: Integer) -> None:
@@ -141,17 +153,24 @@ def write_wave(members: Sequence[Member], size_count: int) -> KernelSource:
     block = function.pinned("call i32 @block_index()", "i32")
     _stamp(function, block, clock)
     start = constant(0, "i32")
+    calls: dict[Member, tuple[Ref, list[Ref]]] = {}
     for at, member in enumerate(members):
         own = [Ref(f"%argument{at}.{number}", "ptr") for number in range(member.arguments)]
         parameters += [count := Ref(f"%blocks{at}", "i64"), *own]
-        number, blocks = (
-            function.binary("sub", block, start),
+        blocks, number = (
             function.convert("trunc", count, "i32"),
+            function.binary("sub", block, start),
         )
-        with function.when(function.binary("icmp ult", number, blocks)):
-            function.effect(f"call void {names[member]}({_listed([number, *common, *own])})")
+        is_own, given = function.binary("icmp ult", number, blocks), [number, *common, *own]
+        if member in calls:  # equal members share their code
+            was_own, others = calls[member]
+            given = [function.select(is_own, *pair) for pair in zip(given, others, strict=True)]
+            is_own = function.binary("or", is_own, was_own)
+        calls[member], start = (is_own, given), function.binary("add", start, blocks)
+    for member, (is_own, given) in calls.items():
+        with function.when(is_own):
+            function.effect(f"call void {names[member]}({_listed(given)})")
             function.leave(Ref("", "void"))
-        start = function.binary("add", start, blocks)
 
     lines = list(dict.fromkeys(line for member in names for line in member.declarations))
     for member, name in names.items():
