@@ -56,7 +56,11 @@ def laplacian_program(batch: int | None) -> tuple[Any, dict[str, np.ndarray], li
     from irgrad import autograd, eye, nn, static, vmap
 
     network = nn.Sequential(
-        nn.Linear(DIMENSIONS, WIDTH), nn.Tanh(), nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Linear(WIDTH, 1)
+        nn.Linear(DIMENSIONS, WIDTH),
+        nn.Tanh(),
+        nn.Linear(WIDTH, WIDTH),
+        nn.Tanh(),
+        nn.Linear(WIDTH, 1),
     )
 
     def laplacian(point: Any) -> Any:

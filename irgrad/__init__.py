@@ -4,6 +4,7 @@ import numpy as _np
 
 from irgrad import autograd as autograd
 from irgrad import device as device
+from irgrad import geometric as geometric
 from irgrad import incubate as incubate
 from irgrad import linalg as linalg
 from irgrad import metric as metric
@@ -16,6 +17,8 @@ from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
 from irgrad.frontend.generator import seed as seed
+from irgrad.frontend.lod_tensor import LoDTensor as LoDTensor
+from irgrad.frontend.lod_tensor import create_lod_tensor as create_lod_tensor
 from irgrad.frontend.places import CPUPlace as CPUPlace
 from irgrad.frontend.places import CUDAPlace as CUDAPlace
 from irgrad.frontend.places import get_device as get_device

@@ -617,3 +617,11 @@ _awkward = np.array([[np.nan, 0.0, -np.inf, -0.0, 1.5, -np.nan, np.inf, 0.0, -1.
 case("core.argsort", "awkward", {}, _order, _awkward)
 case("core.argsort", "descending", {"descending": True}, partial(_order, sign=-1), _awkward)
 case("core.argsort", "long", {}, _order, ints(600, dtype="int32"))
+
+
+def _ragged(x, offsets):
+    rows = x.emitter.call("core.dim", x, axis=0)
+    return x.reshape((apply("nn.ragged_rows", rows, offsets), x.size(1))).sum([0])
+
+
+case("nn.ragged_rows", "", _ragged, lambda x, _: x.sum(0), floats(5, 3), np.array([0, 2, 5]))

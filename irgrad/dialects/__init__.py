@@ -4,12 +4,22 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 
-from irgrad.dialects import control, core, kernel, nn, ordering, state, training
+from irgrad.dialects import control, core, kernel, nn, ordering, ragged, state, training
 from irgrad.dialects.extents_syntax import ExtentAttr
 from irgrad.dialects.op import OPS
 from irgrad.dialects.plugins import load_plugins
 
-__all__ = ["control", "core", "kernel", "make_context", "nn", "ordering", "state", "training"]
+__all__ = [
+    "control",
+    "core",
+    "kernel",
+    "make_context",
+    "nn",
+    "ordering",
+    "ragged",
+    "state",
+    "training",
+]
 
 
 def make_context() -> Context:

@@ -134,7 +134,7 @@ class Builder(Emitter):
         source: Any = (value.ref, axis)
         while isinstance(source, tuple) and not self._has_size(source):
             path.append(source)
-            source = self._trace_size(*source)
+            source = self.trace_size(*source)
         if source is None:
             size = super().open_size(self.value(path[-1][0]), path[-1][1])
         else:
@@ -146,7 +146,7 @@ class Builder(Emitter):
         size = self._open_sizes.get(key)
         return size is not None and size.ref.owner.parent_node is not None  # it may be erased
 
-    def _trace_size(self, ssa: SSAValue, axis: int) -> tuple[SSAValue, int] | Value | None:
+    def trace_size(self, ssa: SSAValue, axis: int) -> tuple[SSAValue, int] | Value | None:
         """The operand's axis, or the size operand, that an open axis of a result repeats."""
         op = ssa.owner
         if not isinstance(op, TensorOp) or not op.operands:

@@ -16,7 +16,7 @@ from irgrad.dialects.specs import (
     require_kind,
     require_same_dtype,
 )
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 
 
 class TrainingOp(CompositeOp):
@@ -97,9 +97,7 @@ def moments(x: Value, axes: Axes) -> tuple[Value, Value, Value]:
 
     def mean(terms: Value) -> Value:
         total = terms.sum(axes)
-        if isinstance(count, Value):
-            return total / count.astype(x.dtype).broadcast_like(total)
-        return total / count
+        return total / filled_with_size(total, count)
 
     centre = mean(x).stop_gradient()
     deviation = x - spread(centre, axes, x)

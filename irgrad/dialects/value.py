@@ -221,6 +221,13 @@ class Value:
         return self.emitter.call("core.pad", self, start=low, shape=shape, fill=fill)
 
 
+def filled_with_size(x: Value, size: Any) -> Value:
+    """A tensor like `x` that is full of one size."""
+    if isinstance(size, Value):
+        return size.astype(x.dtype).broadcast_like(x)
+    return x.full_like(size)
+
+
 def add_sizes(*sizes: Any) -> Any:
     """The sum of some sizes. It emits no op for a zero."""
     total = sum(size for size in sizes if not isinstance(size, Value))

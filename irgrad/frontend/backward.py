@@ -117,7 +117,9 @@ def seed_for(
     seed = recorder.read(weight)
     if seed.dtype != value.dtype or common_shape(seed.shape, value.shape) is None:
         raise ShapeError(f"the target is {value.spec}, but its target gradient is {seed.spec}")
-    return value.ref, seed if seed.spec == value.spec else seed.reshape(value.sizes)
+    return value.ref, seed if seed.spec == value.spec and seed.spec.is_static else seed.reshape(
+        value.sizes
+    )
 
 
 def paths_to(

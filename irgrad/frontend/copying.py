@@ -14,6 +14,7 @@ from irgrad.dialects.names import unique_names
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
+from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.static_recorder import (
     RANDOM_STATE,
     ProgramError,
@@ -72,6 +73,7 @@ def copy_inference(
     fed, inputs = [source.find(feed).name for feed in feeds], input_names(source.function)
     if inner := [name for name in fed if name not in inputs]:
         raise ProgramError(f"feed_vars must come from static.data, but {inner} do not")
+    fed += [name + OFFSETS_SUFFIX for name in fed if name + OFFSETS_SUFFIX in inputs]
     copy = _copy_without_updates(source)
     results = [copy.values[source.current(fetch)] for fetch in fetches]
     function = main_function(copy.block)

@@ -15,8 +15,10 @@ from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.copying import export, input_names
 from irgrad.frontend.feeds import checked_feed
 from irgrad.frontend.generator import reserve_draws
+from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.places import Place, gpu_of, to_place
 from irgrad.frontend.program import Program, default_main_program, require_program
+from irgrad.frontend.ragged import find_offsets
 from irgrad.frontend.scope import Scope, global_scope
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, module_of
 from irgrad.frontend.tensor import Tensor
@@ -95,17 +97,19 @@ class Executor:
         return_numpy: bool = True,
         use_program_cache: bool = False,
         use_prune: bool = False,
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         """Runs `program` once, and returns a fresh array for each tensor or name in `fetch_list`.
 
         Only the fetches and the parameter updates are computed, so `feed` needs only their inputs.
         A run that raises changes no parameter. Compiled code is always cached.
+        Without `return_numpy`, each result is a `LoDTensor`, which also has any offsets.
         """
         # This is the hot path of a training loop. Each check here only leads off it.
-        if use_prune or not return_numpy:
-            raise NotImplementedError("irgrad does not support use_prune or return_numpy=False")
         if program is None:
             program = default_main_program()
+        if use_prune or not return_numpy:
+            reject(use_prune=use_prune)
+            return self._run_for_tensors(program, feed, fetch_list, scope)
         if feed is None:
             feed = {}
         try:
@@ -141,16 +145,37 @@ class Executor:
             checked_feed(feed, plan.feeds, plan.declared)
             raise
 
+    def _run_for_tensors(
+        self, program: Program | CompiledProgram, feed: Any, fetch_list: Any, scope: Scope | None
+    ) -> list[LoDTensor]:
+        recorder, fetches = _fetches(program, fetch_list)
+        if (key := (LoDTensor, *fetches)) not in recorder.plans:
+            found = (find_offsets(recorder, recorder.current(fetch)) for fetch in fetches)
+            recorder.plans[key] = [each and recorder.handle(each).name for each in found]
+        offsets = recorder.plans[key]
+        arrays = self.run(program, feed, [*fetches, *filter(None, offsets)], scope=scope)
+        extra = iter(arrays[len(fetches) :])
+        return [
+            LoDTensor(x, name and next(extra)) for x, name in zip(arrays, offsets, strict=False)
+        ]
+
     def close(self) -> None:
         """Does nothing: programs own their compiled code, and scopes their values."""
 
 
-def _plan_for(program: Program | CompiledProgram, fetch_list: Any, gpu: Device | None) -> _Plan:
+def _fetches(
+    program: Program | CompiledProgram, fetch_list: Any
+) -> tuple[StaticRecorder, tuple[Tensor | str, ...]]:
     if not isinstance(program, CompiledProgram):
         require_program(program)
     recorder, fetches = program.recorder, tuple(_flattened(fetch_list))
     for fetch in fetches:
         recorder.find(fetch)
+    return recorder, fetches
+
+
+def _plan_for(program: Program | CompiledProgram, fetch_list: Any, gpu: Device | None) -> _Plan:
+    recorder, fetches = _fetches(program, fetch_list)
     if (key := (gpu, *fetches)) not in recorder.plans:
         recorder.plans[key] = _Plan(recorder, fetches, gpu)
     return recorder.plans[key]

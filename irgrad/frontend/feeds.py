@@ -1,4 +1,4 @@
-"""Checks the feed of a run, and says what to change. A feed that is right never comes here."""
+"""Checks the feed of a run, and says what to change. A feed of right arrays never comes here."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,6 +8,8 @@ import numpy as np
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec
+from irgrad.frontend.lod_tensor import LoDTensor
+from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.static_recorder import ProgramError
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
@@ -24,16 +26,32 @@ def checked_feed(
             f"the feed has {unknown}, but the program's inputs are {list(declared)}: "
             "use the names that were given to static.data"
         )
+    feed = _unpacked(feed)
     if missing := [name for name in needed if name not in feed]:
+        if (ragged := missing[0].removesuffix(OFFSETS_SUFFIX)) in feed:
+            raise ProgramError(f"'{ragged}' has lod_level=1: feed it from create_lod_tensor")
+        missing = [name for name in missing if not name.endswith(OFFSETS_SUFFIX)]
         wanted = ", ".join(f"'{name}' ({needed[name]})" for name in missing)
         raise ProgramError(f"this run needs the input {wanted}: add it to the feed")
     return [_checked_array(name, feed[name], spec) for name, spec in needed.items()]
 
 
+def _unpacked(feed: Mapping[str, Any]) -> dict[str, Any]:
+    """`feed` with the rows of each `LoDTensor` in its place, and its offsets added."""
+    arrays = dict(feed)
+    for name, given in feed.items():
+        if type(given) is LoDTensor:
+            arrays[name] = given.rows
+            if given.offsets is not None:
+                arrays[name + OFFSETS_SUFFIX] = given.offsets
+    return arrays
+
+
 def _checked_array(name: str, given: Any, spec: TensorSpec) -> np.ndarray:
     array = np.asarray(given)
     is_untyped = type(given) in (list, tuple, bool, int, float)
-    if is_untyped and _KIND_ORDER.get(array.dtype.kind, 3) <= _KIND_ORDER[spec.dtype.kind]:
+    fits = _KIND_ORDER.get(array.dtype.kind, 3) <= _KIND_ORDER[spec.dtype.kind]
+    if is_untyped and (fits or not array.size):
         array = np.asarray(given, spec.dtype)
     try:
         require_match(f"the feed '{name}'", TensorSpec.of(array), spec)

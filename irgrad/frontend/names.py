@@ -40,3 +40,7 @@ def guard(new_generator: NameGenerator | str | None = None) -> Iterator[None]:
         yield
     finally:
         switch(old)
+
+
+OFFSETS_SUFFIX = "@LOD"
+"""The offsets of a ragged input are one more input, whose name ends in this."""

@@ -5,10 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import TensorSpec
+from irgrad.dialects.extents import OPEN
+from irgrad.dialects.ragged import with_offsets
+from irgrad.dialects.specs import INT64, TensorSpec
 from irgrad.dialects.value import Value
-from irgrad.frontend.arguments import reject
+from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
+from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError
@@ -18,12 +21,23 @@ T = TypeVar("T", bound=Tensor)
 
 
 def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
-    """Declares an input that `Executor.run` feeds. A size of None or -1 is left open."""
-    reject(lod_level=lod_level or None)
+    """Declares an input that `Executor.run` feeds. A size of None or -1 is left open.
+
+    With `lod_level=1` its rows are packed sequences, and it is fed by `create_lod_tensor`.
+    """
+    require_choice("lod_level", lod_level, (0, 1))
     if not isinstance(name, str):
         raise TypeError(f"the name of an input must be a string, but is {name!r}")
-    with recording("data"):
-        return default_main_program().recorder.add_input(name, declared_spec(shape, dtype))
+    recorder = default_main_program().recorder
+    with recording("data"), recorder.outside():
+        spec = declared_spec(shape, dtype)
+        if lod_level and spec.shape[:1] != (OPEN,):
+            raise ShapeError(f"a ragged input needs None as its first size, but has {list(shape)}")
+        tensor = recorder.add_input(name, spec)
+        if lod_level:
+            offsets = recorder.add_input(name + OFFSETS_SUFFIX, TensorSpec((OPEN,), INT64))
+            recorder.bind(tensor, with_offsets(*map(recorder.read, (tensor, offsets))).ref)
+        return tensor
 
 
 def fixed_spec(shape: Sequence[int], dtype: Any) -> TensorSpec:

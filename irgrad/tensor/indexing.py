@@ -10,13 +10,12 @@ import numpy as np
 from irgrad.dialects.core import GatherOp, ScatterAddOp
 from irgrad.dialects.errors import BadIndexError, ShapeError
 from irgrad.dialects.specs import BOOL, INT64, common_shape, require_kind
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.recording import operation
 from irgrad.tensor.manipulation import flatten, flip, moveaxis
 from irgrad.tensor.ordering import cumsum
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.sizes import (
-    filled_with_size,
     larger,
     product,
     smaller,

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from irgrad.frontend.ragged import lod_level
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor import (
     arithmetic,
@@ -75,6 +76,7 @@ _OTHERS = {
     "__setitem__": _setitem,
     "astype": creation.cast,
     "detach": creation.detach,
+    "lod_level": property(lod_level),
     "T": property(lambda x: manipulation.transpose(x, range(x.ndim)[::-1])),
     "mT": property(lambda x: manipulation.moveaxis(x, -1, -2)),
 }

@@ -7,11 +7,11 @@ import numpy as np
 
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.specs import BOOL, FLOAT64, INT32, INT64
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.promotion import as_float
-from irgrad.tensor.sizes import filled_with_size, larger, product, to_axes, to_axis
+from irgrad.tensor.sizes import larger, product, to_axes, to_axis
 
 __all__ = [
     "all",

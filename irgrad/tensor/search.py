@@ -6,13 +6,13 @@ from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import loop
 from irgrad.dialects.core import ScatterAddOp
 from irgrad.dialects.specs import BOOL, INT64, require_kind
-from irgrad.dialects.value import Value, broadcast_together
+from irgrad.dialects.value import Value, broadcast_together, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.indexing import gather, true_positions
 from irgrad.tensor.manipulation import flatten, moveaxis, stack
 from irgrad.tensor.ordering import argsort, cumsum
-from irgrad.tensor.sizes import filled_with_size, product, to_axis
+from irgrad.tensor.sizes import product, to_axis
 
 __all__ = ["masked_select", "nonzero", "unique"]
 

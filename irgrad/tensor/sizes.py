@@ -111,13 +111,6 @@ def smaller(a: Any, b: Any) -> Any:
     return b.minimum(a) if isinstance(b, Value) else min(a, b)
 
 
-def filled_with_size(x: Value, size: Any) -> Value:
-    """A tensor like `x` that is full of one size."""
-    if isinstance(size, Value):
-        return size.astype(x.dtype).broadcast_like(x)
-    return x.full_like(size)
-
-
 def count_up_to(counts: Value) -> Value:
     """The largest of some integers as a size, which is 0 if none is positive."""
     return counts.astype(INT64).reshape([product(counts.sizes)]).pad((1,), (0,)).max()

@@ -127,7 +127,7 @@ MISUSE = [
     (lambda: t(2).__setitem__(0, 1), TypeError, "cannot assign to items"),
     (lambda: t(2, 2)[[0], [1]], NotImplementedError, "one tensor or list"),
     (lambda: static.data(3, [1]), TypeError, "the name of an input must be a string"),
-    (lambda: static.data("x", [1], lod_level=1), NotImplementedError, "lod_level=1"),
+    (lambda: static.data("x", [1], lod_level=2), ValueError, "lod_level must be one of [0, 1]"),
     (lambda: static.gradients("y", t(1)), TypeError, "targets must be given as Tensors"),
     (lambda: static.gradients(t(1), t(1), [None] * 2), ValueError, "one target gradient for each"),
     (lambda: static.gradients(t(1), t(1), no_grad_set="x"), TypeError, "no_grad_set must be a set"),

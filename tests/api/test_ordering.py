@@ -11,16 +11,6 @@ X = rng.normal(size=(3, 20, 4))
 TIED = rng.integers(-2, 3, (40, 3))
 
 
-@pytest.fixture
-def on_cpu(place):
-    if not isinstance(place, paddle.CPUPlace):
-        pytest.skip("loops and sizes from data run only on the CPU")
-
-
-def compilations(program):
-    return sum(plan.run_by_name.compilations for plan in program.recorder.plans.values())
-
-
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
 def test_cumsum(check, axis):
     check(lambda x: x.cumsum(axis), X.cumsum(axis), X)
@@ -37,9 +27,9 @@ def test_a_long_running_sum_stays_accurate_and_keeps_its_past(exe):
     np.testing.assert_allclose(got, x.cumsum(dtype="float64"), 1e-6)
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint8", "bool"])
-def test_sorting_is_stable_at_any_length(main, exe, dtype):
+def test_sorting_is_stable_at_any_length(compilations, exe, dtype):
     x = static.data("x", [2, None], dtype)
     fetches = [x.argsort(), paddle.sort(x.T, 0).T, x.argsort(descending=True)]
     for count in (3, 64, 65, 1, 0, 5000):
@@ -51,7 +41,7 @@ def test_sorting_is_stable_at_any_length(main, exe, dtype):
         np.testing.assert_array_equal(ordered, np.sort(rows), strict=True)
         negated = np.nan_to_num(-rows.astype("float64"), nan=-np.inf)
         np.testing.assert_array_equal(falling, negated.argsort(kind="stable"))
-    assert compilations(main) <= 3  # the first length, none at all, and any other
+    assert compilations() <= 3  # the first length, none at all, and any other
 
 
 def test_gradients_follow_sorting_and_sums(exe):
@@ -61,7 +51,7 @@ def test_gradients_follow_sorting_and_sums(exe):
     assert exe.run(feed={"x": [5, -1, 2]}, fetch_list=[slope])[0].tolist() == [1, 3, 2]
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -78,16 +68,16 @@ def test_gradients_follow_sorting_and_sums(exe):
         ),
     ],
 )
-def test_sizes_from_data(main, exe, function, expected):
+def test_sizes_from_data(compilations, exe, function, expected):
     y = function(static.data("x", [None, 20, 4], "int64"))
     for rows, high in (3, 4), (5, 9), (2, 1), (4, 3):
         x = rng.integers(-high, high, (rows, 20, 4))
         (got,) = exe.run(feed={"x": x}, fetch_list=[y])
         np.testing.assert_array_equal(got, (expected or function)(x), strict=True)
-    assert compilations(main) == 2
+    assert compilations() == 2
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 def test_a_selection_differentiates_twice(exe):
     x = static.data("x", [None], "float64")
     x.stop_gradient = False
@@ -96,7 +86,7 @@ def test_a_selection_differentiates_twice(exe):
     np.testing.assert_allclose(got, [[1.5, 0, 6], [3, 0, 6]])
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 def test_a_mask_must_fit(exe):
     x, mask = static.data("x", [None, 2]), static.data("mask", [None], "bool")
     with pytest.raises(IndexError, match="does not fit axis 1"):
@@ -105,7 +95,7 @@ def test_a_mask_must_fit(exe):
         exe.run(feed={"x": [[1, 2]] * 3, "mask": [True, False]}, fetch_list=[x[mask]])
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_unique(exe, axis):
     fetches = paddle.unique(static.data("x", [None, 3], "int64"), True, True, True, axis)
@@ -116,7 +106,7 @@ def test_unique(exe, axis):
             np.testing.assert_array_equal(each, expected, strict=True)
 
 
-@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.usefixtures("cpu_only")
 def test_unique_floats(exe):
     y = static.data("x", [None]).unique()
     (got,) = exe.run(feed={"x": [np.nan, 0.0, 2, -0.0, np.nan]}, fetch_list=[y])
@@ -124,8 +114,8 @@ def test_unique_floats(exe):
     assert exe.run(feed={"x": []}, fetch_list=[y])[0].shape == (0,)
 
 
-@pytest.mark.usefixtures("on_cpu")
-def test_sizes_from_fed_tensors_compile_once(main, exe):
+@pytest.mark.usefixtures("cpu_only")
+def test_sizes_from_fed_tensors_compile_once(compilations, exe):
     x, size = static.data("x", [2, 6]), static.data("size", [2], "int32")
     rows, columns = size[0], size[1]
     fetches = [
@@ -150,6 +140,6 @@ def test_sizes_from_fed_tensors_compile_once(main, exe):
         ]
         got = exe.run(feed={"x": array, "size": [m, n]}, fetch_list=fetches)
         assert [each.tolist() for each in got] == [each.tolist() for each in expected]
-    assert compilations(main) == 1
+    assert compilations() == 1
     with pytest.raises(ValueError, match=r"test_ordering.py:\d+"):
         exe.run(feed={"x": array, "size": [5, 1]}, fetch_list=fetches)

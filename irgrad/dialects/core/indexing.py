@@ -95,6 +95,14 @@ class ScatterAddOp(LinearOp):
     ) -> tuple[Value, None]:
         return rows.emitter.emit(GatherOp, cotangent, indices, batch=batch), None
 
+    @staticmethod
+    def fold(rows: Value, indices: Value, *, batch: int, shape: Sizes) -> Value | None:
+        return rows.emitter.full(shape, 0, rows.dtype) if 0 in indices.shape else None
+
+
+def _least(dtype: np.dtype) -> float:
+    return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
+
 
 class ScatterMaxOp(TangentOp):
     """The largest of the rows that go to each row of a table, or else the least possible value.
@@ -108,8 +116,7 @@ class ScatterMaxOp(TangentOp):
 
     @staticmethod
     def evaluate(rows: np.ndarray, indices: np.ndarray, *, batch: int, shape: Axes) -> np.ndarray:
-        least = -np.inf if rows.dtype.kind == "f" else np.iinfo(rows.dtype).min
-        table = np.full(shape, least, rows.dtype)
+        table = np.full(shape, _least(rows.dtype), rows.dtype)
         np.maximum.at(table, _places(shape, indices, batch), rows)
         return table
 
@@ -122,6 +129,11 @@ class ScatterMaxOp(TangentOp):
 
         wins = rows.equal(rows.emitter.emit(GatherOp, result, indices, batch=batch))
         return total(wins.where(tangent, 0)) / total(wins.astype(rows.dtype)).maximum(1)
+
+    @staticmethod
+    def fold(rows: Value, indices: Value, *, batch: int, shape: Sizes) -> Value | None:
+        least = _least(rows.dtype)
+        return rows.emitter.full(shape, least, rows.dtype) if 0 in indices.shape else None
 
 
 class ScatterSetOp(LinearOp):
@@ -146,6 +158,10 @@ class ScatterSetOp(LinearOp):
         result = table.copy()
         result[_places(table.shape, indices, batch)] = rows
         return result
+
+    @staticmethod
+    def fold(table: Value, rows: Value, indices: Value, *, batch: int) -> Value | None:
+        return table if 0 in indices.shape else None
 
     @staticmethod
     def transpose(

@@ -7,7 +7,7 @@ from irgrad.dialects.core import GatherOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import CrossEntropyOp
 from irgrad.dialects.specs import INT64, common_shape, require_kind
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.activations import log_sigmoid, log_softmax, softmax
@@ -16,7 +16,7 @@ from irgrad.tensor.arithmetic import add, multiply, subtract
 from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.promotion import unify
 from irgrad.tensor.reductions import mean
-from irgrad.tensor.sizes import filled_with_size, replaced, to_axis
+from irgrad.tensor.sizes import replaced, to_axis
 
 __all__ = [
     "binary_cross_entropy",

@@ -6,14 +6,14 @@ from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import common_shape, require_kind
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.frontend.recording import operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.arithmetic import divide
 from irgrad.tensor.norms import vector_norm
 from irgrad.tensor.promotion import unify
-from irgrad.tensor.sizes import filled_with_size, product, to_axis
+from irgrad.tensor.sizes import product, to_axis
 
 __all__ = ["batch_norm", "cosine_similarity", "layer_norm", "normalize"]
 

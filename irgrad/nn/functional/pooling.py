@@ -7,7 +7,7 @@ from irgrad.dialects.core import WindowsOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import MaxPoolOp
 from irgrad.dialects.specs import INT64, Axes
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import reject
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
@@ -15,7 +15,7 @@ from irgrad.tensor.arithmetic import divide
 from irgrad.tensor.creation import ones
 from irgrad.tensor.manipulation import concat, narrow
 from irgrad.tensor.reductions import mean
-from irgrad.tensor.sizes import filled_with_size, replaced
+from irgrad.tensor.sizes import replaced
 
 __all__ = ["adaptive_avg_pool2d", "avg_pool2d", "max_pool2d"]
 
