@@ -1,34 +1,19 @@
-"""Times per-sample gradients and a Laplacian against JAX's `jit` of `vmap`.
+"""Times per-sample gradients and a Laplacian beside JAX's `jit` of `vmap`.
 
-    python benchmarks/batching.py --jax /path/to/python-with-jax
-
-Both sides get the same weights and inputs, and must give the same results. A time is the median of
-one call from NumPy inputs to finished outputs.
+Both get the same weights and inputs, and must give the same results. A time is that of one call
+from NumPy inputs to finished outputs: the median in a process, and the best of the rounds.
 """
 
-import argparse
-import statistics
-import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import in_fresh_process, median_seconds, parse_options
 
 IMAGES, POINTS, DIMENSIONS, WIDTH = 50, 256, 8, 64
 Arrays = Sequence[np.ndarray]
-
-
-def median_seconds(call: Callable[[], Any], budget: float) -> float:
-    call()
-    times, end = [], time.perf_counter() + budget
-    while (start := time.perf_counter()) < end or len(times) < 5:
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def per_sample_program(batch: int | None) -> tuple[Any, dict[str, np.ndarray], list[Any]]:
@@ -98,62 +83,51 @@ def jax_functions() -> dict[str, Callable[..., Any]]:
     }
 
 
-def run_jax(file: str, budget: float) -> None:
-    """Runs in the other interpreter. It replaces the inputs in `file` by the time and results."""
-    import jax
-
-    with np.load(file) as given:
-        function = jax_functions()[str(given["name"])]
-        weights = [jax.device_put(given[key]) for key in given if key.startswith("arr_")]
-        inputs = [given[key] for key in given if key.startswith("input_")]
-    seconds = median_seconds(lambda: jax.block_until_ready(function(weights, *inputs)), budget)
-    np.savez(file, seconds, *function(weights, *inputs))
+PROGRAMS = {
+    "per-sample gradients": (per_sample_program, IMAGES),
+    "Laplacian": (laplacian_program, POINTS),
+}
 
 
-def compare(name: str, build: Callable[..., Any], batch: int | None, options: Any) -> None:
-    from irgrad import static
-
-    with static.program_guard(main := static.Program(), startup := static.Program()):
-        network, feed, fetches = build(batch)
-    executor = static.Executor()
-    executor.run(startup)
-    seconds = median_seconds(lambda: executor.run(main, feed, fetches), options.seconds)
-    line = f"{name + (', open batch' if batch is None else ''):34} irgrad {seconds * 1e3:7.3f} ms"
-    if options.jax:
-        weights = [np.array(static.global_scope().find_var(p.name)) for p in network.parameters()]
-        with tempfile.TemporaryDirectory() as folder:
-            file = f"{folder}/arrays.npz"
-            np.savez(file, *weights, name=name, **{f"input_{key}": x for key, x in feed.items()})
-            command = [options.jax, __file__, "--serve", file, "--seconds", str(options.seconds)]
-            subprocess.run(command, check=True)
-            with np.load(file) as answer:
-                theirs, *expected = answer.values()
-        for got, wanted in zip(executor.run(main, feed, fetches), expected, strict=True):
-            np.testing.assert_allclose(got, wanted, 0, 1e-4 * np.abs(wanted).max())
-        line += f"   JAX {theirs * 1e3:7.3f} ms   {theirs / seconds:.2f}x as fast"
-    print(line, flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--jax", metavar="PYTHON", help="an interpreter that has JAX")
-    parser.add_argument("--seconds", type=float, default=2, help="how long to time each side")
-    parser.add_argument("--serve", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.serve:
-        run_jax(options.serve, options.seconds)
-        return
-
+def time_irgrad(name: str, open_batch: bool) -> tuple[float, Arrays, Arrays, Arrays]:
+    """The seconds and the results, and then the weights and inputs that gave them."""
     import irgrad
+    from irgrad import static
 
     irgrad.enable_static()
     irgrad.seed(0)
-    for name, build, size in [
-        ("per-sample gradients", per_sample_program, IMAGES),
-        ("Laplacian", laplacian_program, POINTS),
-    ]:
-        for batch in (size, None):
-            compare(name, build, batch, options)
+    build, size = PROGRAMS[name]
+    network, feed, fetches = build(None if open_batch else size)
+    executor = static.Executor()
+    executor.run(static.default_startup_program())
+    results = executor.run(None, feed, fetches)
+    seconds = median_seconds(lambda: executor.run(None, feed, fetches))
+    weights = [np.array(static.global_scope().find_var(p.name)) for p in network.parameters()]
+    return seconds, results, weights, list(feed.values())
+
+
+def time_jax(name: str, weights: Arrays, inputs: Arrays) -> tuple[float, Arrays]:
+    import jax
+
+    function, weights = jax_functions()[name], jax.device_put(weights)
+    results = list(map(np.array, function(weights, *inputs)))
+    return median_seconds(lambda: jax.block_until_ready(function(weights, *inputs))), results
+
+
+def main() -> None:
+    options = parse_options(__doc__)
+    print("| ms a call | irgrad | irgrad, open batch | JAX |\n| --- | --- | --- | --- |")
+    for name in PROGRAMS:
+        rounds = []
+        for _ in range(options.rounds):
+            fixed, opened = (
+                in_fresh_process(sys.executable, time_irgrad, name, flag) for flag in (False, True)
+            )
+            theirs, expected = in_fresh_process(options.peers, time_jax, name, *fixed[2:])
+            for got, wanted in zip([*fixed[1], *opened[1]], expected * 2, strict=True):
+                np.testing.assert_allclose(got, wanted, 0, 1e-4 * np.abs(wanted).max())
+            rounds.append((fixed[0], opened[0], theirs))
+        print(f"| {name} |", *(f"{best * 1e3:.3f} |" for best in np.min(rounds, 0)), flush=True)
 
 
 if __name__ == "__main__":

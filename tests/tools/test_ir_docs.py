@@ -31,7 +31,9 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "ending"), [("module-api.md", ""), ("ir.md", USE_SINH)], ids=["api", "op"]
+    ("page", "ending"),
+    [("module-api.md", ""), ("ir.md", USE_SINH), ("gradients.md", "")],
+    ids=["api", "op", "gradients"],
 )
 def test_python_examples(page, ending):
     # In a process of its own, because one example registers an op.

@@ -1,6 +1,7 @@
 """Plugins as a user meets them: a copy of the example package, and a new process for each step."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -52,6 +53,16 @@ def test_the_executor_runs_the_pass_and_the_cache_follows_the_source(package):
     assert run(package.parent, "-c", STEP) == "1000.0"
     edit(package / "ops.py", "x.maximum(0)", "x.minimum(7)")
     assert run(package.parent, "-c", STEP) == "7.0"
+
+
+def test_the_manual_shows_the_example_as_it_is():
+    page = (EXAMPLE.parents[2] / "docs" / "plugins.md").read_text("utf-8")
+    source = "".join(
+        path.read_text() for path in (*EXAMPLE.glob("*.py"), EXAMPLE.parent / "pyproject.toml")
+    )
+    blocks = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    assert blocks
+    assert all(block in source for block in blocks)
 
 
 def test_the_op_serves_in_programs(package):
