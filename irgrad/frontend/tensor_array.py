@@ -67,7 +67,7 @@ class TensorArray:
         if not entry.spec.is_static or entry.shape != old.shape[1:]:
             # No size may shrink in the pad, so equal element counts here mean equal shapes.
             count = recorder.emit(DimOp, old.reshape((count, *entry.sizes)), axis=0)
-        length = count.maximum(index + 1)
+        length = count.maximum(index.maximum(0) + 1)  # a write into no rows would go unchecked
         grown = recorder.emit(PadOp, old, start=(0,) * old.rank, shape=(length, *entry.sizes))
         self._set(recorder, rows, recorder.emit(ScatterSetOp, grown, entry, index), x)
 

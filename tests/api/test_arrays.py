@@ -141,6 +141,11 @@ def test_a_read_past_the_end_names_its_line(exe, written, index):
         exe.run(None, {"n": [written], "i": [index]}, [array_read(array, i)])
 
 
+def test_a_write_at_a_negative_index_names_its_line(exe):
+    with pytest.raises(IndexError, match=f"{HERE}index -1 is out of range"):
+        exe.run(fetch_list=[paddle.stack(array_write(count(), -1))])
+
+
 @pytest.mark.parametrize("second", [X[:1], X.T, np.ones((3, 3))])
 def test_entries_of_different_open_sizes_are_never_padded(exe, second):
     array = create_array("float64", [fed("a", [None, None]), fed("b", [None, None])])
