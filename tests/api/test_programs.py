@@ -219,8 +219,10 @@ def test_values_under_two_name_guards_stay_distinct(exe):
     assert exe.run(fetch_list=values) == [1, 2]
 
 
-def test_manuals_example_prints_what_it_says(capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "static-api.md").read_text()
-    code = manual.split("```python\n")[1].split("```")[0]
+@pytest.mark.parametrize("page", ["static-api.md", "control-flow.md", "custom-ops.md"])
+def test_manuals_examples_print_what_they_say(capsys, page):
+    manual = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
+    code = "\n".join(part.split("```")[0] for part in manual.split("```python\n")[1:])
+    said = [line.rpartition("# ")[2] for line in code.splitlines() if line.startswith("print(")]
     exec(code, {})  # noqa: S102
-    assert capsys.readouterr().out == code.rpartition("# ")[2]
+    assert said and capsys.readouterr().out.splitlines() == said
