@@ -103,10 +103,28 @@ def load_irgrad() -> Callable[..., Any]:
     return build
 
 
-def load_torch() -> Callable[..., Any]:
+def torch_update() -> Callable[..., Any]:
+    """A step on tensors, which gives the loss as a tensor."""
     import torch
 
     ops = SimpleNamespace(**vars(torch.nn.functional), flatten=torch.flatten)
+
+    def update(model: Model, weights: list[Any], optimizer: Any, x: Any, labels: Any) -> Any:
+        loss = ops.cross_entropy(model.logits(ops, weights, x), labels)
+        if model.penalized:
+            loss = loss + torch.autograd.grad(loss, x, create_graph=True)[0].square().sum()
+        optimizer.zero_grad()
+        loss.backward(inputs=weights)
+        optimizer.step()
+        return loss.detach()
+
+    return update
+
+
+def load_torch() -> Callable[..., Any]:
+    import torch
+
+    update = torch_update()
 
     def fastest_layout(tensor: Any) -> Any:
         return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
@@ -117,13 +135,7 @@ def load_torch() -> Callable[..., Any]:
 
         def step(images: np.ndarray, labels: np.ndarray) -> float:
             x = fastest_layout(torch.from_numpy(images)).requires_grad_(model.penalized)
-            loss = ops.cross_entropy(model.logits(ops, weights, x), torch.from_numpy(labels))
-            if model.penalized:
-                loss = loss + torch.autograd.grad(loss, x, create_graph=True)[0].square().sum()
-            optimizer.zero_grad()
-            loss.backward(inputs=weights)
-            optimizer.step()
-            return loss.item()
+            return update(model, weights, optimizer, x, torch.from_numpy(labels)).item()
 
         return step
 
@@ -191,8 +203,12 @@ SYSTEMS = {"irgrad": load_irgrad, "JAX": load_jax, "PyTorch": load_torch}
 
 
 def measure(system: str, name: str) -> tuple[float, float, float]:
+    return time_model(SYSTEMS[system](), name)
+
+
+def time_model(build: Callable[..., Any], name: str) -> tuple[float, float, float]:
     """The seconds of a step, those of building and the first step, and the third loss."""
-    model, rng, build = MODELS[name], np.random.default_rng(0), SYSTEMS[system]()
+    model, rng = MODELS[name], np.random.default_rng(0)
     weights = [each.astype("float32") for each in model.weights(rng)]
     batch = (
         rng.normal(size=model.batch).astype("float32"),
@@ -206,8 +222,8 @@ def measure(system: str, name: str) -> tuple[float, float, float]:
     return median_seconds(lambda: step(*batch)), first, loss
 
 
-def main() -> None:
-    options, ratios = parse_options(__doc__), []
+def main(measure: Callable[..., Any], description: str | None) -> None:
+    options, ratios = parse_options(description), []
     print(f"| Model | {', ms | '.join(SYSTEMS)}, ms | Speed-up | First step, s | JAX's, s |")
     print("| --- " * (len(SYSTEMS) + 4) + "|")
     for name in MODELS:
@@ -238,4 +254,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(measure, __doc__)
