@@ -9,8 +9,8 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_type_hints
 
 import numpy as np
-from xdsl.dialects.builtin import LocationAttr, StringAttr
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import LocationAttr, StringAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -40,6 +40,7 @@ ROLES = ("forward", "backward", "update")
 
 # These always equal the result's own, so the text form leaves them to the result type.
 _FROM_RESULT = ("shape", "dtype")
+_NOWHERE = UnknownLoc()
 _REQUIRED = inspect.Parameter.empty
 
 
@@ -93,10 +94,16 @@ class Op(Operation):
         regions: Sequence[Region] = (),
     ) -> Self:
         """Creates the op with no check at all."""
-        op = cls.create(
-            operands=operands, result_types=result_types, location=location, regions=regions
-        )
-        op.attrs = cls.defaults | attrs
+        # xDSL's constructor takes twice as long, and passes make many ops.
+        op = cls.__new__(cls)
+        op.attrs, op.attributes, op.location = cls.defaults | attrs, {}, location or _NOWHERE
+        op.results = SSAValues([OpResult(each, op, at) for at, each in enumerate(result_types)])
+        op._operands = SSAValues(operands)
+        op._operand_uses = tuple([Use(op, at) for at in range(len(operands))])
+        for operand, use in zip(operands, op._operand_uses, strict=True):
+            operand.add_use(use)
+        for region in regions:
+            op.add_region(region)
         return op
 
     @property  # type: ignore[override]
@@ -233,6 +240,27 @@ def copy_op(op: Operation, values: dict[SSAValue, SSAValue]) -> Operation:
     copy.attributes.update(op.attributes)
     values.update(zip(op.results, copy.results, strict=True))
     return copy
+
+
+def structure_of(root: Operation) -> tuple:
+    """Equal for two ops just if they do the same to their operands, wherever they are."""
+    numbers: dict[SSAValue, int] = {}
+    parts = []
+    for op in root.walk():
+        blocks = [region.block for region in op.regions]
+        defined = [*op.results, *(argument for block in blocks for argument in block.args)]
+        numbers.update((value, at) for at, value in enumerate(defined, len(numbers)))
+        attrs = op.attrs if isinstance(op, Op) else {}
+        parts.append(
+            (
+                op.name,
+                *map(numbers.get, op.operands),
+                *(literal_key(value) for name, value in attrs.items() if name != "places"),
+                *(spec_of(value.type) for value in defined),
+                *(len(block.ops) for block in blocks),
+            )
+        )
+    return tuple(parts)
 
 
 def require_operand_count(rule: Callable[..., Any], count: int) -> None:

@@ -1,6 +1,5 @@
 """The compile driver: specializes a function to the shapes that it meets, and calls the result."""
 
-import hashlib
 import os
 import statistics
 import threading
@@ -12,7 +11,6 @@ from typing import Any, cast
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 
 from irgrad.dialects import extents
 from irgrad.dialects.core.logic import bad_index_message
@@ -27,8 +25,7 @@ from irgrad.dialects.functions import (
     require_parameter,
 )
 from irgrad.dialects.kernel import FoldOp, LaunchOp, MapOp
-from irgrad.dialects.literals import literal_key
-from irgrad.dialects.op import Op
+from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import Axes, TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.text import to_text
@@ -250,19 +247,8 @@ class CompiledFunction:
 
 def _fingerprint(function: FuncOp) -> str:
     """Differs wherever the function's text does, and is much quicker to get."""
-    numbers: dict[SSAValue, int] = {}
-    digest = hashlib.sha256(str(function.attributes).encode())
-    for op in function.walk():
-        blocks = [region.block for region in op.regions]
-        defined = [*op.results, *(argument for block in blocks for argument in block.args)]
-        numbers.update((value, at) for at, value in enumerate(defined, len(numbers)))
-        attrs = [*map(literal_key, op.attrs.values())] if isinstance(op, Op) else ()
-        shape = [spec_of(value.type) for value in defined], [len(block.ops) for block in blocks]
-        operands = [numbers[operand] for operand in op.operands]
-        digest.update(
-            repr((op.name, operands, attrs, shape, describe_location(op.location))).encode()
-        )
-    return digest.hexdigest()
+    places = [describe_location(op.location) for op in function.walk()]
+    return repr((structure_of(function), str(function.attributes), places))
 
 
 def _dump(module: ModuleOp, pipeline: str, folder: Path, key: str) -> None:

@@ -27,6 +27,8 @@ class Decompose(FunctionPass):
 
 
 class _Decomposer(Rewriter):
+    moves_ops = True
+
     def emit(self, op: type[TensorOp], *operands: Value, **attrs: Any) -> Value:
         if issubclass(op, CompositeOp):
             return op.definition(*operands, **(op.defaults | attrs))

@@ -45,7 +45,9 @@ class Inline(ModulePass):
 
 def inline_calls(function: FuncOp, functions: Mapping[str, FuncOp]) -> None:
     count_inlined_ops(function, functions, {}, ())
-    _Inliner(function, functions).run()
+    inliner = _Inliner(function, functions)
+    inliner.moves_ops = not any(isinstance(op, CallOp) for op in function.walk())
+    inliner.run()
 
 
 def inlined_copy(function: FuncOp, functions: Mapping[str, FuncOp]) -> FuncOp:

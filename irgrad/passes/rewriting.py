@@ -42,6 +42,9 @@ class FunctionPass(ModulePass):
 class Rewriter(Builder):
     """Builds a new body for a function or a region. `values` maps old values to new ones."""
 
+    moves_ops = False
+    """Whether an op that is kept leaves the old body, which is much quicker than a copy."""
+
     def __init__(
         self, function: FuncOp | Region, arguments: Sequence[TensorSpec] | None = None
     ) -> None:
@@ -80,6 +83,14 @@ class Rewriter(Builder):
     def copy(self, op: Operation) -> None:
         if isinstance(op, RegionOp):
             self.replace_results(op, self.copy_with_regions(op))
+            return
+        if self.moves_ops:
+            op.detach()
+            for at, old in enumerate(op.operands):
+                if (new := self.values[old]) is not old:
+                    op.operands[at] = new
+            self.insert(op)
+            self.values.update((result, result) for result in op.results)
             return
         self.insert(made := copy_op(op, {x: self.operand(x).ref for x in op.operands}))
         for old, new in zip(op.results, made.results, strict=True):
@@ -136,8 +147,10 @@ class Rewriter(Builder):
         return op.unpack([self.mapped(operand) for operand in op.operands])
 
     def commit(self) -> None:
-        remove_dead(reversed(self.block.ops))
         self.region.detach_block(self.source)
+        if self.moves_ops:  # the ops that were replaced still use values that have moved
+            self.source.drop_all_references()
+        remove_dead(reversed(self.block.ops))
         self.region.add_block(self.block)
         if isinstance(function := self.region.parent, FuncOp):
             function.update_function_type()

@@ -45,6 +45,8 @@ class SplitReductions(FunctionPass):
 
 
 class _Splitter(Rewriter):
+    moves_ops = True
+
     def __init__(self, function: FuncOp, choose: Callable[[FoldOp], int | None]) -> None:
         super().__init__(function)
         self.choose = choose

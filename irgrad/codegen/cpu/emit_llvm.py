@@ -13,6 +13,7 @@ from irgrad.codegen.step import StepWriter, attach_code, read_arguments, signatu
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size, ceildiv, product
 from irgrad.dialects.kernel import LaunchOp
+from irgrad.dialects.op import structure_of
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.targets import Target, find_target
 from irgrad_runtime import abi
@@ -39,8 +40,14 @@ def write_module(source: FuncOp, target: Target) -> str:
     signature = signature_of(source)
     declarations: dict[str, None] = {}
     kernels: dict[str, str] = {}
+    known: dict[tuple, tuple[Ref, Size]] = {}
 
     def kernel_of(launch: LaunchOp) -> tuple[Ref, Size]:
+        if (key := structure_of(launch)) not in known:
+            known[key] = write_kernel(launch)
+        return known[key]
+
+    def write_kernel(launch: LaunchOp) -> tuple[Ref, Size]:
         tasks = product(map(ceildiv, launch.attrs["space"], launch.attrs["block"]))
         function = Function(declarations)
         arguments = read_arguments(function, Ref("%arguments", "ptr"), launch, signature.symbols)
