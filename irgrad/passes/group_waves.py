@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import BlockArgument, Operation
 
+from irgrad.dialects.core import DenseOp
 from irgrad.dialects.extents import Size, product
-from irgrad.dialects.kernel import LaunchOp
+from irgrad.dialects.kernel import CodeOp, LaunchOp
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.passes.estimates import typical
 from irgrad.passes.preconditions import require_specialized
@@ -19,6 +20,9 @@ MAX_BUFFERS = 256
 MAX_SHARED_BLOCKS = 4096
 """A kernel with more blocks runs alone, so that another's registers do not limit it."""
 
+_SOURCES = ParameterOp | DenseOp
+_EXITS = SetParameterOp | CodeOp | ReturnOp
+
 
 @dataclass(frozen=True)
 class GroupWaves(FunctionPass):
@@ -27,6 +31,7 @@ class GroupWaves(FunctionPass):
     No kernel needs another of its wave, and each is in the first wave that it can be. A kernel
     that writes a parameter comes after those that read the old value, and after all that can fail.
     Wave 0 runs while the inputs are being copied in, so it reads none and checks no index.
+    A function that holds more than kernels, such as control flow, stays as it is.
     """
 
     name = "group-waves"
@@ -34,21 +39,17 @@ class GroupWaves(FunctionPass):
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
         block = function.body.block
-        launches = [op for op in block.ops if isinstance(op, LaunchOp)]
-        for launch in launches:
-            launch.attrs["places"] = ()  # a plan holds for one order only
-        # What takes no operand goes first, and all else keeps its order behind the kernels.
-        if any(op.operands and op.results for op in block.ops if not isinstance(op, LaunchOp)):
+        if not all(isinstance(op, _SOURCES | LaunchOp | _EXITS) for op in block.ops):
             return
-        rest = next(op for op in block.ops if not op.results and not isinstance(op, LaunchOp))
-        for op in [op for op in block.ops if op.results and not isinstance(op, LaunchOp)]:
-            op.detach()
-            block.insert_op_before(op, rest)
+        launches = [op for op in block.ops if isinstance(op, LaunchOp)]
+        order: list[Operation] = [op for op in block.ops if isinstance(op, _SOURCES)]
         for number, wave in enumerate(_waves(_levels(launches))):
             for launch in wave:
-                launch.attrs["wave"] = number
-                launch.detach()
-                block.insert_op_before(launch, rest)
+                launch.attrs |= {"wave": number, "places": ()}  # a plan holds for one order only
+            order += wave
+        for op in [*order, *(op for op in block.ops if isinstance(op, _EXITS))]:
+            op.detach()
+            block.add_op(op)
 
 
 def count_blocks(launch: LaunchOp) -> Size:
