@@ -7,6 +7,7 @@ import pytest
 from control_cases import CONTROL_CASES, repeat
 from differential import assert_close, build, with_gradient
 from op_cases import CASES, apply, floats
+from random_programs import random_program
 
 from irgrad.dialects.control import RegionOp, call_host, cond, custom_gradient
 from irgrad.dialects.errors import ShapeError
@@ -33,7 +34,7 @@ def examples(array, differ=True):
 def vectorized(module, flags, size=None):
     axes = ",".join("0" if flag else "none" for flag in flags)
     name = "h" if "g" in module.functions else "g"
-    options = f"in-axes={axes} into={name}" + (f" size={size}" if size else "")
+    options = f"in-axes={axes} into={name}" + (f" size={size}" if size is not None else "")
     return module.apply(f"vectorize{{{options}}},inline{{func={name}}}")
 
 
@@ -146,6 +147,24 @@ def test_compiled_for_any_batch_size(case):
     compiled, expected = vectorized(module, flags).compile(), looped(module, inputs, flags)
     for rows in ([0, 1], [1, 0, 1, 1, 0]):
         assert_close(compiled(*(x[rows] for x in inputs)), [y[rows] for y in expected])
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in CASES + CONTROL_CASES if c.label in ("1d", "nested")], ids=str
+)
+@pytest.mark.parametrize("size", [None, 0])
+def test_an_empty_batch(case, size):
+    module, flags = case.module(), [True] * len(case.inputs)
+    got = vectorized(module, flags, size).interpret(*(x[None][:0] for x in case.inputs))
+    assert_close(got, [y[None][:0] for y in module.interpret(*case.inputs)])
+
+
+@pytest.mark.parametrize("seed", [2, 4, 6])
+def test_random_programs_compiled(seed):
+    module, arrays = random_program(seed, control_flow=True)
+    flags = [at == 0 or (seed + at) % 3 > 0 for at in range(len(arrays))]
+    inputs = [examples(x) if flag else x for x, flag in zip(arrays, flags, strict=True)]
+    assert_close(vectorized(module, flags).compile()(*inputs), looped(module, inputs, flags))
 
 
 def test_a_branch_that_an_example_skips_cannot_fail_on_it():

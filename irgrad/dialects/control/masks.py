@@ -24,7 +24,7 @@ def with_stand_ins(mask: Value, values: Sequence[Value]) -> list[Value]:
 
     They then do only what that one really does, and so meet no bad index, endless loop or NaN.
     """
-    chosen = mask.where(mask.positions(0), 0).max()
+    chosen = mask.where(mask.positions(0), 0).pad((0,), (1,)).max()  # the batch may be empty
 
     def replace(x: Value) -> Value:
         return select(

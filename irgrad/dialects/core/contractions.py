@@ -117,8 +117,8 @@ class _ConvolutionOp(LinearOp):
         """The batch joins the axis that the shared operand lacks, or else the groups."""
         operands, made = dict(zip(cls.roles, (a, b), strict=False)), cls.roles[2]
         shared = "".join(role for role, x in operands.items() if not isinstance(x, Batched))
-        if shared != "w" and not isinstance(size, int):
-            return None  # a filter has no open size
+        if shared != "w" and not (isinstance(size, int) and size):
+            return None  # a filter's sizes are known, and it has at least one group
         places = {  # the axis of each batched tensor, and the groups in it
             "w": {"x": (0, 1), "y": (0, 1)},
             "x": {"w": (0, groups), "y": (1, groups)},

@@ -59,6 +59,7 @@ class Vectorize(ModulePass):
         return [axis if isinstance(axis, int) else None for axis in axes]
 
     def _batch(self, function: FuncOp) -> None:
+        _require_unspecialized(function)
         block, inputs, axes = function.body.block, inputs_of(function), self._axes(function)
         remove_dead(reversed(block.ops))
         *ops, end = block.ops
@@ -87,3 +88,11 @@ class Vectorize(ModulePass):
                 erase(cast(Operation, old.owner))
         remove_dead(reversed(block.ops))
         function.update_function_type()
+
+
+def _require_unspecialized(function: FuncOp) -> None:
+    for op in function.walk():
+        values = function.args if op is function else op.results
+        sizes = (size for value in values for size in spec_of(value.type).shape)
+        if op.name.startswith("kernel.") or not all(isinstance(s, int) or s is OPEN for s in sizes):
+            raise IRError("vectorize must run before specialize").at(op.location)
