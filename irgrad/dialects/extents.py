@@ -7,7 +7,8 @@ does not need to know whether they are symbolic. The sizes of inputs are at leas
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 Monomial: TypeAlias = tuple[str, ...]
@@ -250,6 +251,29 @@ def evaluate(size: Size, values: Mapping[str, Any], functions: Mapping[str, Any]
                 term = (values[atom] if atom in values else Extent({(atom,): 1})) * term
         total = term + total
     return total
+
+
+def evaluator(names: Sequence[str], sizes: Iterable[Size]) -> Callable[..., list[int]]:
+    """A function from the values of `names` to those of `sizes`, far quicker than `substitute`."""
+    variables = {name: f"v{at}" for at, name in enumerate(names)}
+    lines = [f"def compute({', '.join(variables.values())}):"]
+
+    def variable(atom: str) -> str:
+        if isinstance(atom, _Call) and atom not in variables:
+            call = f"{atom.function}({expression(atom.left)}, {expression(atom.right)})"
+            variables[atom] = f"v{len(variables)}"
+            lines.append(f"{variables[atom]} = {call}")
+        return variables[atom]
+
+    def expression(size: Size) -> str:
+        terms = ("*".join([str(c), *map(variable, m)]) for m, c in terms_of(size).items())
+        return f"sum([{', '.join(terms)}])"  # a long chain of + would overflow Python's compiler
+
+    lines.append(f"return [{', '.join([*map(expression, sizes)])}]")
+    scope: dict[str, Any] = {"floordiv": operator.floordiv}
+    # The text holds nothing from outside but integers.
+    exec("\n    ".join(lines), scope)  # noqa: S102
+    return scope["compute"]
 
 
 def stride(size: Size, name: str) -> Size | None:

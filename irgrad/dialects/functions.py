@@ -62,27 +62,26 @@ def set_guards(function: FuncOp, guards: Iterable[Size]) -> None:
         function.attributes["guards"] = to_attribute(unique)
 
 
-def bind_sizes(
-    specs: Sequence[TensorSpec], guards: Iterable[Size], shapes: Sequence[tuple[int, ...]]
-) -> dict[str, int] | None:
-    """The value of each size symbol when inputs have `shapes`, or None if a guard fails."""
-    pairs = [
-        pair
-        for spec, shape in zip(specs, shapes, strict=True)
-        for pair in zip(spec.shape, shape, strict=True)
-    ]
-    sizes = {
-        name: actual
-        for size, actual in pairs
-        if size is not OPEN and (name := extents.name_of(size))
-    }
-    if any(
-        size is not OPEN and extents.substitute(size, sizes) != actual for size, actual in pairs
-    ):
-        return None
-    values = [extents.substitute(guard, sizes) for guard in guards]
-    holds = all(isinstance(value, int) and value >= 0 for value in values)
-    return sizes if holds and 0 not in sizes.values() else None
+class SizeBinder:
+    """Finds the values of a function's size symbols. Each new shape of a batch comes here."""
+
+    def __init__(self, specs: Sequence[TensorSpec], guards: Iterable[Size]) -> None:
+        declared = [size for spec in specs for size in spec.shape]
+        stated = {at: size for at, size in enumerate(declared) if size is not OPEN}
+        self._sources = {name: at for at, size in stated.items() if (name := extents.name_of(size))}
+        self._stated, sizes = list(stated), [*stated.values(), *guards]
+        is_solvable = extents.symbols(*sizes) <= self._sources.keys()
+        self._compute = extents.evaluator(list(self._sources), sizes) if is_solvable else None
+
+    def __call__(self, shapes: Iterable[tuple[int, ...]]) -> dict[str, int] | None:
+        """The value of each symbol when inputs have `shapes`, or None if a guard fails."""
+        actual = [size for shape in shapes for size in shape]
+        sizes = {name: actual[at] for name, at in self._sources.items()}
+        if self._compute is None or 0 in sizes.values():
+            return None
+        values, count = self._compute(*sizes.values()), len(self._stated)
+        fits = values[:count] == [actual[at] for at in self._stated]
+        return sizes if fits and min(values[count:], default=0) >= 0 else None
 
 
 def require_match(what: str, given: TensorSpec, declared: TensorSpec) -> None:

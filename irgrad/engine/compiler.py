@@ -5,6 +5,7 @@ import statistics
 import threading
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +18,7 @@ from irgrad.dialects.core.logic import bad_index_message
 from irgrad.dialects.errors import BadIndexError, ShapeError, describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
-    bind_sizes,
+    SizeBinder,
     find_function,
     functions_of,
     parameters_of,
@@ -61,28 +62,30 @@ class _Specialization:
         self.inputs, self.results = (
             list(map(load_spec, specs)) for specs in (manifest.inputs, manifest.results)
         )
-        self.guards, self.arena = list(map(load_size, manifest.guards)), load_size(manifest.arena)
-        self.parameter_specs = list(parameters.values())
         # Passes may drop a parameter, or meet them in another order.
         positions = {name: at for at, name in enumerate(parameters)}
         self.positions = [positions[name] for name in manifest.parameters]
 
+        self._bind_sizes = SizeBinder(self.inputs, map(load_size, manifest.guards))
+        arena, specs = (
+            load_size(manifest.arena),
+            (*self.inputs, *parameters.values(), *self.results),
+        )
+        touched = sum((spec.count * spec.dtype.itemsize for spec in specs), arena)
+        wanted = [arena, touched, *(size for spec in self.results for size in spec.shape)]
+        # A size that depends on data counts as 0, since the step makes room for it itself.
+        known = (0 if extents.data_symbols(size) else size for size in wanted)
+        self._resolve = extents.evaluator(manifest.symbols, known)
+
     def bind(self, shapes: Sequence[tuple[int, ...]]) -> Extents | None:
         """What a call on inputs of `shapes` needs, or None if this code does not serve them."""
-        if (sizes := bind_sizes(self.inputs, self.guards, shapes)) is None:
+        if (sizes := self._bind_sizes(shapes)) is None:
             return None
-
-        def resolve(size: extents.Size) -> Any:
-            """A size that depends on data counts as 0, since the step makes room for it itself."""
-            return 0 if extents.data_symbols(size) else extents.substitute(size, sizes)
-
-        specs = (*self.inputs, *self.parameter_specs, *self.results)
-        return Extents(
-            np.array([sizes[name] for name in self.manifest.symbols], np.int64),
-            resolve(self.arena),
-            [(tuple(map(resolve, spec.shape)), spec.dtype) for spec in self.results],
-            resolve(sum((spec.count * spec.dtype.itemsize for spec in specs), self.arena)),
-        )
+        values = [sizes[name] for name in self.manifest.symbols]
+        arena, touched, *others = self._resolve(*values)
+        pending = iter(others)
+        results = [(tuple(islice(pending, spec.rank)), spec.dtype) for spec in self.results]
+        return Extents(np.array(values, np.int64), arena, results, touched)
 
     def explain(self, failure: CheckFailed) -> BadIndexError:
         place = self.manifest.kernels[failure.launch].checks[failure.check]
@@ -109,6 +112,7 @@ class CompiledFunction:
         self.reads = {op.attrs["parameter_name"] for op in ops if isinstance(op, ParameterOp)}
         self.writes = {op.attrs["parameter_name"] for op in ops if isinstance(op, SetParameterOp)}
         self._has_kernels = any(isinstance(op, LaunchOp | MapOp | FoldOp) for op in function.walk())
+        self._kinds = [(spec.rank, spec.dtype) for spec in self.inputs]
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
         self._lock = threading.Lock()
@@ -191,7 +195,8 @@ class CompiledFunction:
         return state
 
     def _prepare(self, key: tuple, inputs: Sequence[np.ndarray]) -> tuple[_Specialization, Extents]:
-        require_inputs(self._function, inputs)
+        if [(array.ndim, array.dtype) for array in inputs] != self._kinds:
+            require_inputs(self._function, inputs)
         if self._has_kernels:  # native code trusts their index maps, but the interpreter does not
             zeros = {
                 name: np.zeros(cast(Axes, x.shape), x.dtype) for name, x in self.parameters.items()
@@ -200,9 +205,9 @@ class CompiledFunction:
         shapes = [array.shape for array in inputs]
         with self._lock:
             calls = ((code, code.bind(shapes)) for code in self._specializations)
-            call = next(
-                ((code, sizes) for code, sizes in calls if sizes), None
-            ) or self._specialize(shapes)
+            if (call := next(((code, sizes) for code, sizes in calls if sizes), None)) is None:
+                require_inputs(self._function, inputs)
+                call = self._specialize(shapes)
             if len(self._calls) >= MAX_REMEMBERED_SHAPES:
                 self._calls.clear()
             self._calls[key] = call

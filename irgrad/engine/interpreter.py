@@ -19,7 +19,7 @@ from irgrad.dialects.control.regions import found_sizes
 from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
-    bind_sizes,
+    SizeBinder,
     find_function,
     functions_of,
     guards_of,
@@ -82,7 +82,7 @@ def _call(
     require_inputs(function, inputs)
     declared = inputs_of(function)
     shapes = [array.shape for array in inputs]
-    sizes = bind_sizes([spec_of(value.type) for value in declared], guards_of(function), shapes)
+    sizes = SizeBinder([spec_of(value.type) for value in declared], guards_of(function))(shapes)
     if sizes is None:
         raise ShapeError(
             f"@{function.sym_name.data} was specialized for other shapes than {shapes}"

@@ -132,3 +132,12 @@ def test_a_constant_result_is_a_plain_int():
 
 def test_arithmetic_on_an_open_size_stays_open():
     assert all(size is OPEN for size in (OPEN + 1, OPEN - OPEN, N * OPEN, OPEN // 2, 7 % OPEN))
+
+
+@given(st.lists(formulas, max_size=3))
+@settings(deadline=None)
+def test_an_evaluator_agrees_with_substitution(some):
+    sizes = list(map(symbolic, some))
+    evaluate = extents.evaluator(list(POINTS[0]), sizes)
+    for point in POINTS:
+        assert evaluate(*point.values()) == [extents.substitute(size, point) for size in sizes]
