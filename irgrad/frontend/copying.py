@@ -22,7 +22,7 @@ from irgrad.frontend.static_recorder import (
     main_function,
 )
 from irgrad.frontend.tensor import Parameter, Tensor
-from irgrad.passes.eval_mode import EvalRewriter
+from irgrad.passes.eval_mode import EvalRewriter, original
 from irgrad.passes.inline import inlined_copy
 from irgrad.passes.prune import prune
 from irgrad.passes.rewriting import Rewriter
@@ -59,8 +59,10 @@ def copy_forward(source: StaticRecorder, target: StaticRecorder) -> None:
     prune(function, roots)
     _adopt(source, target, copy.block, copy.values)
     for name in source.writes:
-        if name in target.tensors and not isinstance(target.current(name).owner, ParameterOp):
-            target.write(name)
+        if name in target.tensors:
+            op = original(target.current(name)).owner
+            if not (isinstance(op, ParameterOp) and op.attrs["parameter_name"] == name):
+                target.write(name)
 
 
 def copy_inference(

@@ -1,6 +1,7 @@
 """The layers that normalise."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from irgrad.dialects.errors import ShapeError
@@ -56,32 +57,25 @@ class _BatchNorm(Layer):
     """`functional.batch_norm` with its own weight, bias and running statistics."""
 
     formats: ClassVar[tuple[str, ...]]
-    """The data formats that it takes, the default first."""
     ranks: ClassVar[tuple[int, ...]]
-    _statistic_names: tuple[str | None, str | None] = (None, None)
 
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float = 0.9,
-        epsilon: float = 1e-5,
-        weight_attr: Any = None,
-        bias_attr: Any = None,
-        data_format: str | None = None,
-        use_global_stats: bool | None = None,
-        name: str | None = None,
+    def _create_state(
+        self, channels: int, weight_attr: Any, bias_attr: Any, names: Sequence[str | None]
     ) -> None:
-        super().__init__(dtype=getattr(self, "_dtype", None))
-        data_format, shape = data_format or self.formats[0], [num_features]
-        require_choice("data_format", data_format, self.formats)
+        shape = [channels]
         self.weight = self.create_parameter(shape, weight_attr, default_initializer=Constant(1))
         self.bias = self.create_parameter(shape, bias_attr, is_bias=True)
         self._mean, self._variance = (
-            self.create_parameter(shape, ParamAttr(given, Constant(first), trainable=False))
-            for given, first in zip(self._statistic_names, (0, 1), strict=True)
+            self.create_parameter(shape, ParamAttr(name, Constant(first), trainable=False))
+            for name, first in zip(names, (0, 1), strict=True)
         )
+
+    def _configure(
+        self, momentum: float, epsilon: float, data_format: str, use_global_stats: bool | None
+    ) -> None:
+        require_choice("data_format", data_format, self.formats)
         self._momentum, self._epsilon, self._data_format = momentum, epsilon, data_format
-        self._use_global_stats, self.name = use_global_stats, name
+        self._use_global_stats = use_global_stats
 
     def forward(self, input: Tensor) -> Tensor:
         if isinstance(input, Tensor) and input.ndim not in self.ranks:
@@ -89,28 +83,41 @@ class _BatchNorm(Layer):
             raise ShapeError(f"{type(self).__name__} needs {ranks} axes, but gets {input.spec}")
         state = self._mean, self._variance, self.weight, self.bias
         options = self._momentum, self._epsilon, self._data_format, self._use_global_stats
-        return F.batch_norm(input, *state, self.training, *options, self.name)
+        return F.batch_norm(input, *state, self.training, *options)
 
     def extra_repr(self) -> str:
         return f"{self._mean.shape[0]}, momentum={self._momentum}, epsilon={self._epsilon}"
 
 
-class BatchNorm1D(_BatchNorm):
-    """Batch normalisation of vectors or sequences."""
+def _batch_norm_class(title: str, data_formats: tuple[str, ...], what: str) -> Any:
+    """The layer for some data formats, of which the first is the default."""
 
-    formats, ranks = ("NCL", "NC", "NLC"), (2, 3)
+    class FormattedBatchNorm(_BatchNorm):
+        formats, ranks = data_formats, tuple(sorted(set(map(len, data_formats))))
+
+        def __init__(
+            self,
+            num_features: int,
+            momentum: float = 0.9,
+            epsilon: float = 1e-5,
+            weight_attr: Any = None,
+            bias_attr: Any = None,
+            data_format: str = data_formats[0],
+            use_global_stats: bool | None = None,
+            name: str | None = None,
+        ) -> None:
+            super().__init__(name)
+            self._configure(momentum, epsilon, data_format, use_global_stats)
+            self._create_state(num_features, weight_attr, bias_attr, (None, None))
+
+    FormattedBatchNorm.__name__ = FormattedBatchNorm.__qualname__ = title
+    FormattedBatchNorm.__doc__ = f"`functional.batch_norm` of {what}, with its own state."
+    return FormattedBatchNorm
 
 
-class BatchNorm2D(_BatchNorm):
-    """Batch normalisation of images."""
-
-    formats, ranks = ("NCHW", "NHWC"), (4,)
-
-
-class BatchNorm3D(_BatchNorm):
-    """Batch normalisation of volumes."""
-
-    formats, ranks = ("NCDHW", "NDHWC"), (5,)
+BatchNorm1D = _batch_norm_class("BatchNorm1D", ("NCL", "NC", "NLC"), "vectors or sequences")
+BatchNorm2D = _batch_norm_class("BatchNorm2D", ("NCHW", "NHWC"), "images")
+BatchNorm3D = _batch_norm_class("BatchNorm3D", ("NCDHW", "NDHWC"), "volumes")
 
 
 class BatchNorm(_BatchNorm):
@@ -140,12 +147,12 @@ class BatchNorm(_BatchNorm):
         use_global_stats: bool = False,
         trainable_statistics: bool = False,
     ) -> None:
-        self._dtype, self._statistic_names = dtype, (moving_mean_name, moving_variance_name)
+        super().__init__(dtype=dtype)
         self._activate = activation_named(act)
         is_frozen = use_global_stats or (False if trainable_statistics else is_test or None)
-        super().__init__(
-            num_channels, momentum, epsilon, param_attr, bias_attr, data_layout, is_frozen
-        )
+        self._configure(momentum, epsilon, data_layout, is_frozen)
+        names = moving_mean_name, moving_variance_name
+        self._create_state(num_channels, param_attr, bias_attr, names)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._activate(super().forward(input))

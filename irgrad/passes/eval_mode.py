@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from irgrad.dialects.control import IfOp, RegionOp
+from irgrad.dialects.control import IfOp, LoopOp
 from irgrad.dialects.control.regions import yield_of
+from irgrad.dialects.core import IdentityOp, StopGradientOp
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.training import TrainingOp
@@ -45,7 +46,7 @@ class EvalRewriter(Rewriter):
 
     def copy(self, op: Operation) -> None:
         if isinstance(op, SetParameterOp):
-            name, value = op.attrs["parameter_name"], self.values[op.operands[0]]
+            name, value = op.attrs["parameter_name"], original(self.values[op.operands[0]])
             if op.role == "update" or self.stored.get(name) is value:
                 return
             self.stored[name] = value
@@ -53,13 +54,25 @@ class EvalRewriter(Rewriter):
         if isinstance(op, ParameterOp):
             self.stored[op.attrs["parameter_name"]] = self.values[op.results[0]]
 
-    def copy_with_regions(self, op: RegionOp) -> list[Value]:
-        """A statistic that neither branch changes any more is the outer value again."""
-        results = super().copy_with_regions(op)
-        if not isinstance(op, IfOp):
-            return results
-        ends = ([self.values[x] for x in yield_of(block).operands] for block in op.blocks)
-        return [
-            self.value(first) if first is second and first.type == result.ref.type else result
-            for result, first, second in zip(results, *ends, strict=True)
-        ]
+
+def original(value: SSAValue) -> SSAValue:
+    """The earliest value of its block that `value` is surely a copy of."""
+    while isinstance(value, OpResult) and (source := _copied(value)) is not None:
+        value = source
+    return value
+
+
+def _copied(result: OpResult) -> SSAValue | None:
+    op, at = result.op, result.index
+    if isinstance(op, IdentityOp | StopGradientOp):
+        return op.operands[0]
+    if isinstance(op, LoopOp) and at < op.carried:
+        is_steady = original(yield_of(op.body).operands[at]) is op.body.args[at]
+        return op.operands[at] if is_steady else None
+    if isinstance(op, IfOp):
+        ends = [original(yield_of(block).operands[at]) for block in op.blocks]
+        outer = {
+            original(op.captures[x.index]) if isinstance(x, BlockArgument) else x for x in ends
+        }
+        return outer.pop() if len(outer) == 1 else None
+    return None

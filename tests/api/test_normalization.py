@@ -107,6 +107,38 @@ def test_evaluation_switches_layers_and_their_gradients(main, exe, start, stored
     assert "set_parameter" not in str(test) and "random_bits" not in str(test)
 
 
+@pytest.mark.usefixtures("cpu_only")
+def test_evaluation_reaches_into_branches_and_loops(main, exe, start, stored):
+    norm, x = nn.BatchNorm1D(2, momentum=0.5, epsilon=0), static.data("x", [None, 4, 2])
+
+    def step(state, rows):
+        return state, static.nn.cond(rows.sum() > 0, lambda: F.dropout(norm(rows)), lambda: rows)
+
+    _, y = static.nn.scan(step, None, x)
+    test = main.clone(for_test=True)
+    start()
+    rows = np.array([[1, 3, 1, 3], [-1] * 4, [0, 4, 0, 4]], "float32")
+    feed = {"x": np.stack([rows] * 2, 2)}
+    exe.run(main, feed)
+    np.testing.assert_allclose([stored(norm._mean), stored(norm._variance)], [[1.5] * 2, [2.5] * 2])
+    expected = np.where(rows < 0, rows, (rows - 1.5) / 2.5**0.5)
+    np.testing.assert_allclose(exe.run(test, feed, [y])[0][..., 0], expected, 1e-6)
+    assert "set_parameter" not in str(test)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda x: F.layer_norm(x, 3, x[0], x[1]),
+        lambda x: F.batch_norm(x, x[0].detach(), x[0].detach(), x[1], x[2], training=True),
+        lambda x: F.normalize(x, 3) * F.cosine_similarity(x, x.sin(), 0),
+    ],
+    ids=["layer_norm", "batch_norm", "directions"],
+)
+def test_three_orders(layer):
+    assert paddle.autograd.gradcheck(layer, [X[:4, :, 0, 0]], order=3)
+
+
 @pytest.mark.parametrize(("mode", "kept"), [("upscale_in_train", 4), ("downscale_in_infer", 1)])
 def test_dropout(exe, mode, kept):
     ones = np.ones((200, 100), "float32")
