@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 import irgrad as paddle
-from irgrad import nn, static
+from irgrad import Tensor, nn, static
 
 BATCH, EPOCHS, HELD_OUT, RATE = 50, 12, 1000, 2e-3
 MAX_SHIFT = 2
@@ -47,34 +47,39 @@ def build_network() -> nn.Layer:
     )
 
 
+def fit(
+    network: nn.Layer, images: np.ndarray, labels: np.ndarray, epochs: int, rng: np.random.Generator
+) -> tuple[Tensor, Tensor, list[float]]:
+    """Trains in the default programs. It gives their input, the logits and each step's seconds."""
+    image = static.data("image", [None, 1, 28, 28], "float32")
+    logits = network(image)
+    loss = nn.functional.cross_entropy(logits, static.data("label", [None], "int64"))
+    optimizer = paddle.optimizer.Adam(RATE)
+    optimizer.minimize(loss)
+    executor = static.Executor()
+    executor.run(static.default_startup_program())
+
+    order = np.concatenate([rng.permutation(len(images)) for _ in range(epochs)])
+    batches, seconds = order.reshape(-1, BATCH), []
+    for step, batch in enumerate(progress := tqdm(batches, "training", unit="step")):
+        optimizer.set_lr(RATE * (1 - step / len(batches)))
+        feed = {"image": shifted(images[batch], rng), "label": labels[batch]}
+        start = time.perf_counter()
+        (value,) = executor.run(feed=feed, fetch_list=[loss])
+        seconds.append(time.perf_counter() - start)
+        progress.set_postfix(loss=f"{value:.3f}", refresh=False)
+    return image, logits, seconds
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     images, labels = load_digits(rng)
 
     paddle.enable_static()
     paddle.seed(0)
-    train, startup = static.Program(), static.Program()
-    with static.program_guard(train, startup):
-        image = static.data("image", [None, 1, 28, 28], "float32")
-        label = static.data("label", [None], "int64")
-        logits = build_network()(image)
-        loss = nn.functional.cross_entropy(logits, label)
-        optimizer = paddle.optimizer.Adam(RATE)
-        optimizer.minimize(loss)
-    executor = static.Executor()
-    executor.run(startup)
+    image, logits, seconds = fit(build_network(), images[HELD_OUT:], labels[HELD_OUT:], EPOCHS, rng)
 
-    seen = np.arange(HELD_OUT, len(images))
-    batches = np.concatenate([rng.permutation(seen) for _ in range(EPOCHS)]).reshape(-1, BATCH)
-    seconds = []
-    for step, batch in enumerate(progress := tqdm(batches, "training", unit="step")):
-        optimizer.set_lr(RATE * (1 - step / len(batches)))
-        feed = {"image": shifted(images[batch], rng), "label": labels[batch]}
-        start = time.perf_counter()
-        (value,) = executor.run(train, feed, [loss])
-        seconds.append(time.perf_counter() - start)
-        progress.set_postfix(loss=f"{value:.3f}", refresh=False)
-
+    train, executor = static.default_main_program(), static.Executor()
     inference = static.normalize_program(train, [image], [logits])
     (scores,) = executor.run(inference, {"image": images[:HELD_OUT]}, [logits])
     accuracy = np.mean(scores.argmax(1) == labels[:HELD_OUT])

@@ -1,0 +1,41 @@
+"""The examples of higher derivatives, each at a small setting."""
+
+import importlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def example(monkeypatch):
+    """Imports an example by name."""
+    for package in ("mlxtend", "tqdm"):
+        if not importlib.util.find_spec(package):
+            pytest.skip("needs [examples]")
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    return importlib.import_module
+
+
+def test_the_heat_equation_is_solved(example):
+    heat = example("heat_equation")
+    x, t = np.random.default_rng(0).random((2, 500), "float32")
+    np.testing.assert_allclose(heat.solve(x, t, steps=1500), heat.exact(x, t), atol=0.01)
+
+
+def test_attributions_account_for_the_score(example):
+    images, heat, shares, rise = example("attribution").explain(epochs=1)
+    np.testing.assert_allclose(shares.sum((1, 2)), rise, rtol=0.02)
+    assert not shares[images == 0].any()
+    assert heat.shape == (10, 10, 10) and heat.min() >= 0 and heat.max((1, 2)).all()
+
+
+def test_the_gan_nears_the_digits_with_a_tame_critic(example):
+    gan = example("wgan_gp")
+    images, _ = gan.load_digits(np.random.default_rng(0))
+    samples, length = gan.train(images, steps=150)
+    grey = np.full_like(samples[:1], 0.5)  # about what the generator starts with
+    assert gan.distance_to_nearest(samples, images) < 0.6 * gan.distance_to_nearest(grey, images)
+    assert 0.8 < length < 1.4
