@@ -28,9 +28,9 @@ On a GPU the buffers are the device's, and the step only describes its launches.
 the number of buffers in `arguments`, and `tasks` counts blocks of threads. A `kernel` of 0 asks for
 a copy of `tasks` bytes. Launches that need nothing of each other are the members of one kernel:
 
-    void wave(ptr clock, ptr record, i64 size, ..., i64 blocks, ptr buffer, ..., i64 blocks, ...)
+    void wave(i64 clock, ptr record, i64 size, ..., i64 blocks, ptr buffer, ..., i64 blocks, ...)
 
-It stores the time in `clock`, unless that is null. `record` is the three words of a failed check,
+It stores the time at the address `clock`, unless 0. `record` is the three words of a failed check,
 which is counted over all kernels. After a failure the step runs on, but writes no parameter.
 
 Three kinds of member copy, and take `(target, source, units)`. `UPLOAD` just copies. `COMMIT` does
@@ -48,5 +48,5 @@ CALLBACK_FAILED, ASSUMPTION_FAILED = -1, -2
 
 WAVE_ENTRY = "wave"
 BLOCK_THREADS = 256
-UPLOAD, COMMIT, DOWNLOAD = "upload", "commit", "download"
+TRANSFERS = UPLOAD, COMMIT, DOWNLOAD = "upload", "commit", "download"
 COPY_UNIT = 16

@@ -158,3 +158,11 @@ def test_indices_beyond_32_bits():
     x = np.zeros(1, "int8")
     rows = np.concatenate([np.arange(2**16 + 8), np.arange(8)]).astype("int8")
     assert_close(build(corners, x).compile(target="cuda")(x), [rows])
+
+
+@sampled("count", [300, 700], 2)
+def test_many_tensors(count, cuda):
+    """One kernel has more arguments than a wave takes, and one level more kernels."""
+    arrays = [np.full(2, at, "float32") for at in range(count)]
+    module = build(lambda *xs: [xs[0].emitter.call("core.concat", *xs, axis=0), *xs], *arrays)
+    check_compiled(module, arrays, cuda)

@@ -8,17 +8,13 @@ from xdsl.dialects.func import FuncOp
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.ptx import assembly
 from irgrad.codegen.ptx.waves import Member, kernel_member, transfer_member, write_wave
-from irgrad.codegen.step import StepWriter, attach_code, copies_of, signature_of
-from irgrad.dialects.errors import IRError
+from irgrad.codegen.step import Signature, StepWriter, attach_code, copies_of, signature_of
 from irgrad.dialects.extents import Size
 from irgrad.dialects.kernel import LaunchOp
 from irgrad.passes.group_waves import MAX_BUFFERS, count_blocks
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.targets import find_gpu
 from irgrad_runtime import abi
-
-MAX_ARGUMENTS = 4000
-"""A kernel's arguments, of 8 bytes each, must fit in 32,764 bytes."""
 
 
 @dataclass(frozen=True)
@@ -36,39 +32,31 @@ class EmitPTX(FunctionPass):
 
     def apply_to(self, function: FuncOp) -> None:
         gpu, signature = find_gpu(self.target), signature_of(function, on_gpu=True)
-        launches, members = signature.launches, list[Member]()
-        is_guarded, checks = any(launch.checks for launch in launches), 0
-        for launch in launches:
-            if len(launch.body.args) > MAX_ARGUMENTS:
-                message = f"touches more than the {MAX_ARGUMENTS} tensors that a GPU kernel can"
-                raise IRError(message).at(launch.location, launch.name)
-            members.append(kernel_member(launch, signature.symbols, checks, is_guarded))
+        members: dict[int | str, Member] = {kind: transfer_member(kind) for kind in abi.TRANSFERS}
+        is_guarded, checks = any(launch.checks for launch in signature.launches), 0
+        for number, launch in enumerate(signature.launches):
+            members[number] = kernel_member(launch, signature.symbols, checks, is_guarded)
             checks += len(launch.checks)
-        sources = [
-            write_wave(
-                [
-                    members[each] if isinstance(each, int) else transfer_member(each)
-                    for each in wave
-                ],
-                len(signature.symbols),
-            )
-            for wave in waves_of(function)
-        ]
+        waves = ([members[each] for each in wave] for wave in waves_of(function))
+        sources = [write_wave(wave, len(signature.symbols)) for wave in waves]
         ptx = {source: assembly.to_ptx(source, gpu) for source in dict.fromkeys(sources)}
+        attach_code(function, _write_step(function, signature), *(ptx[each] for each in sources))
 
-        def kernel_of(launch: LaunchOp) -> tuple[Ref, Size]:
-            return Ref(f"inttoptr (i64 {len(launch.body.args)} to ptr)", "ptr"), count_blocks(
-                launch
-            )
 
-        step = Function({})
-        StepWriter(step, function, signature, kernel_of, on_gpu=True).write()
-        host = [
+def _write_step(function: FuncOp, signature: Signature) -> str:
+    def kernel_of(launch: LaunchOp) -> tuple[Ref, Size]:
+        buffers = Ref(f"inttoptr (i64 {len(launch.body.args)} to ptr)", "ptr")
+        return buffers, count_blocks(launch)
+
+    step = Function({})
+    StepWriter(step, function, signature, kernel_of, on_gpu=True).write()
+    return "\n".join(
+        [
             f'target triple = "{llvm.get_process_triple()}"',
             f"define i64 @{abi.ENTRY}(ptr %runtime, ptr %buffers) {step.finish('ret i64 0')}",
             *step.declarations,
         ]
-        attach_code(function, "\n".join(host), *(ptx[source] for source in sources))
+    )
 
 
 def waves_of(function: FuncOp) -> list[list[int | str]]:

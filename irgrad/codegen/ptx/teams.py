@@ -36,7 +36,8 @@ class TeamWriter(ThreadWriter):
         self.store_mask = function.below(self.member, 1)
         for _ in self.run("".join(list(launch.axes)[-1:]), lanes):
             self.write_ops(launch.body.ops)
-        if self.team > 1 and has_folds(launch) and any(map(_has_stores, launch.loops)):
+        all_have_effects = launch.checks or any(map(_has_stores, launch.loops))
+        if self.team > 1 and has_folds(launch) and all_have_effects:
             function.barrier()  # a result may overwrite what another member has yet to read
         self.flush()
 

@@ -25,6 +25,8 @@ from irgrad.passes.schedule.panels import fits_panels
 from irgrad.passes.schedule.teams import fits_teams
 from irgrad_runtime import abi
 
+MAX_ARGUMENTS = 4000
+"""A kernel's arguments, of 8 bytes each, must fit in 32,764 bytes."""
 MAX_NARROW_INDEX = 2**30
 """It leaves room in 32 bits for the indices of masked elements, which overshoot."""
 
@@ -62,6 +64,8 @@ def kernel_member(
             writer(function, launch, frame).write_block()
 
     try:
+        if len(launch.body.args) > MAX_ARGUMENTS:
+            raise IRError(f"touches more than the {MAX_ARGUMENTS} tensors that a GPU kernel can")
         if not (fits_panels if launch.attrs["panel"] else fits_teams)(launch):
             raise IRError("has a schedule that does not fit it: run schedule again")
         return _member(_index_type(launch), len(launch.body.args), write)
@@ -157,10 +161,8 @@ def write_wave(members: Sequence[Member], size_count: int) -> KernelSource:
     for at, member in enumerate(members):
         own = [Ref(f"%argument{at}.{number}", "ptr") for number in range(member.arguments)]
         parameters += [count := Ref(f"%blocks{at}", "i64"), *own]
-        blocks, number = (
-            function.convert("trunc", count, "i32"),
-            function.binary("sub", block, start),
-        )
+        blocks = function.convert("trunc", count, "i32")
+        number = function.binary("sub", block, start)
         is_own, given = function.binary("icmp ult", number, blocks), [number, *common, *own]
         if member in calls:  # equal members share their code
             was_own, others = calls[member]

@@ -6,7 +6,7 @@ threads shares each tile, and each member takes a slice of the slab's terms.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -138,28 +138,22 @@ def best_panel(
     batch: int, rows: int, columns: int, length: int, itemsize: int, gpu: Gpu
 ) -> tuple[float, Panel]:
     """The quickest panel for so many products of these sizes, and their cycles."""
-    timed = (
-        (
-            _cycles(
-                panel, typical(panel.count_blocks(batch, rows, columns)), length, itemsize, gpu
-            ),
-            panel,
-        )
-        for panel in list_panels(itemsize)
-    )
-    return min(timed, key=lambda pair: pair[0])
+
+    def cycles(panel: Panel) -> float:
+        blocks = typical(panel.count_blocks(batch, rows, columns))
+        return _cycles(panel, blocks, length, itemsize, gpu)
+
+    best = min(list_panels(itemsize), key=cycles)
+    return cycles(best), best
 
 
 @cache
 def list_panels(itemsize: int) -> list[Panel]:
-    def panels() -> Iterator[Panel]:
-        sides, tiles = (8, 16, 32, 64, 128, 256), ((2, 2), (4, 2), (4, 4), (8, 4))
-        for rows, columns, tile, depth in itertools.product(sides, sides, tiles, (4, *sides)):
-            yield Panel(rows, columns, *tile, depth)
-
+    sides, tiles = (8, 16, 32, 64, 128, 256), ((2, 2), (4, 2), (4, 4), (8, 4))
+    choices = itertools.product(sides, sides, tiles, (4, *sides))
     return [
         panel
-        for panel in panels()
+        for panel in (Panel(rows, columns, *tile, depth) for rows, columns, tile, depth in choices)
         if 0 < RUN * panel.team <= panel.depth
         and panel.tile_rows * panel.tile_columns * itemsize <= TILE_BYTES
         and (panel.rows + panel.columns) * panel.depth * itemsize <= PREFETCH_BYTES * BLOCK_THREADS
@@ -179,7 +173,7 @@ def _cycles(panel: Panel, blocks: int, length: int, itemsize: int, gpu: Gpu) -> 
     waiting = MEMORY_LATENCY * (1 + -(-results // (2 * RUN)))
     waiting += (steps - 1) * max(MEMORY_LATENCY - step, 0) + 100 * steps
     rounds = -(-blocks // gpu.multiprocessors)
+    elapsed = rounds * busy + -(-rounds // 2) * waiting  # two blocks wait at once
+    occupied = blocks / gpu.multiprocessors * (busy + waiting / 2)
     # Idle multiprocessors are not wasted, since other kernels may share the wave.
-    return 0.6 * (rounds * busy + -(-rounds // 2) * waiting) + 0.4 * (
-        blocks / gpu.multiprocessors * (busy + waiting / 2)
-    )
+    return 0.6 * elapsed + 0.4 * occupied
