@@ -13,14 +13,16 @@ from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, LinearOp
 from irgrad.dialects.specs import FLOAT64, INT32, INT64, TensorSpec, require_kind
-from irgrad.dialects.value import Value
+from irgrad.dialects.value import Value, filled_with_size
 
 SUM_BLOCK = 16
 SUM_LEVELS = 3
 """For an open size. What is left after these levels, n / 4096 totals, is added pair by pair."""
-DIGIT_BITS = 6
+DIGIT_BITS = 4
 SORT_BLOCK = 1 << DIGIT_BITS
 """As many as there are digits, so that the table of counts is as large as the data."""
+LONGEST_PAIRED = 512
+"""A row up to this long is sorted by comparing all its pairs, with no loop."""
 
 
 def _in_blocks(x: Value, block: int, fill: int = 0) -> Value:
@@ -110,14 +112,16 @@ def _placed(x: Value, places: Value) -> Value:
 
 
 def _places_by_digit(digits: Value) -> Value:
-    """Where a stable sort puts each digit. Both the digits and the places are in blocks."""
+    """Where a stable sort puts each digit. The digits are in blocks, and the places are not."""
     emit, last = digits.emitter.emit, digits.rank - 1
     other, own, distance = _pairs(digits)
     among_equals = (other.equal(own) & (distance > 0)).astype(INT32).sum([last])
-    counts = emit(ScatterAddOp, digits.full_like(1), digits, batch=last, shape=digits.sizes)
-    by_digit = counts.mT.reshape(_joined(counts).sizes)
-    starts = (emit(CumsumOp, by_digit) - by_digit).reshape(counts.mT.sizes).mT
-    return emit(GatherOp, starts, digits, batch=last) + among_equals
+    # One counter for each digit and block, in the order in which their elements end up.
+    block = digits.positions(last - 1, INT32)
+    counters = _joined(digits * filled_with_size(digits, digits.size(last - 1)) + block)
+    counts = _placed(counters.full_like(1), counters)
+    starts = emit(GatherOp, emit(CumsumOp, counts) - counts, counters, batch=last - 1)
+    return starts + _joined(among_equals)
 
 
 def _radix_order(keys: Value) -> Value:
@@ -127,7 +131,7 @@ def _radix_order(keys: Value) -> Value:
 
     def step(unsorted: Value, order: Value, shift: Value) -> list[Value]:
         digits = (unsorted >> shift.broadcast_like(unsorted)) & SORT_BLOCK - 1
-        places = _joined(_places_by_digit(digits.astype(INT32).reshape(blocks.sizes)))
+        places = _places_by_digit(digits.astype(INT32).reshape(blocks.sizes))
         return [_placed(unsorted, places), _placed(order, places)]
 
     passes = (math.ceil(limits.bits / DIGIT_BITS),)
@@ -156,7 +160,7 @@ class ArgsortOp(_AlongLastAxisOp):
     @staticmethod
     def definition(x: Value, *, descending: bool) -> Value:
         keys, last = ~_sort_keys(x) if descending else _sort_keys(x), x.rank - 1
-        if not isinstance(count := x.shape[-1], int) or count > 8 * SORT_BLOCK:
+        if not isinstance(count := x.shape[-1], int) or count > LONGEST_PAIRED:
             return _radix_order(keys)
         other, own, distance = _pairs(keys)
         is_ahead = (other < own) | (other.equal(own) & (distance > 0))

@@ -6,7 +6,7 @@ from typing import Any
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import require_kind
 from irgrad.dialects.value import Value
-from irgrad.frontend.arguments import as_list
+from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.sizes import to_axes, to_axis
@@ -39,9 +39,15 @@ def vector_norm(x: Value, p: float = 2.0, axis: Any = None, keepdim: bool = Fals
 
 @operation
 def norm(
-    x: Value, p: Any = None, axis: Any = None, keepdim: bool = False, *, dtype: Any = None
+    x: Value,
+    p: Any = None,
+    axis: Any = None,
+    keepdim: bool = False,
+    out: Any = None,
+    dtype: Any = None,
 ) -> Value:
     """`vector_norm` over one axis or all, or a matrix norm over two: "fro", ±1 or ±inf."""
+    reject(out=out)
     x, axes = x.astype(to_dtype(dtype, x.dtype)), as_list(axis)
     if len(axes) > 2:
         raise ShapeError(f"needs at most two axes, but gets {axes}: use linalg.vector_norm")

@@ -32,7 +32,7 @@ def test_a_long_running_sum_stays_accurate_and_keeps_its_past(exe):
 def test_sorting_is_stable_at_any_length(compilations, exe, dtype):
     x = static.data("x", [2, None], dtype)
     fetches = [x.argsort(), paddle.sort(x.T, 0).T, x.argsort(descending=True)]
-    for count in (3, 64, 65, 1, 0, 5000):
+    for count in (3, 16, 17, 1, 0, 5000):
         rows = rng.choice(rng.normal(size=50) * 1e3, (2, count)).astype("int64").astype(dtype)
         if dtype.startswith("float"):
             rows = np.where(rows > 900, np.nan, rows / 7)

@@ -7,7 +7,7 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import common_shape, require_kind
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
-from irgrad.frontend.arguments import as_list, require_choice
+from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.arithmetic import divide
@@ -99,8 +99,11 @@ _batch_norm = operation(_normalize_channels, "batch_norm")
 
 
 @operation
-def normalize(x: Value, p: float = 2, axis: int = 1, epsilon: float = 1e-12) -> Value:
+def normalize(
+    x: Value, p: float = 2, axis: int = 1, epsilon: float = 1e-12, out: Any = None
+) -> Value:
     """`x` over its `p`-norm along `axis`, or over `epsilon` if that is larger."""
+    reject(out=out)
     axis = 0 if x.rank == 1 and axis == 1 else axis
     return divide(x, vector_norm(x, p, axis, keepdim=True).maximum(epsilon))
 
