@@ -139,6 +139,24 @@ def array_is_read_and_written(times, x):
 
 @case(
     "core.while",
+    lambda n, x: np.array([x, *(np.sin(x * k) for k in range(0, n, 2))]),
+    count(5),
+    floats(3),
+    fixed=(1,),
+)
+def array_is_written_in_a_branch(times, x):
+    def step(trip, rows):
+        def append():
+            row = (x * trip.astype(x.dtype).broadcast_like(x)).sin()
+            return [apply("core.scatter_set", rows.pad((0, 0), (1, 0)), row, rows.size(0))]
+
+        return cond(x.emitter, (trip % 2).equal(0), append, lambda: [rows])
+
+    return repeat(times, step, x.reshape((1, 3)).broadcast((times.full_like(1), 3)))[0]
+
+
+@case(
+    "core.while",
     lambda n, x: iterate(lambda t, h: np.sin(h * x[t]), x[0], n),
     count(4),
     floats(5, 3),

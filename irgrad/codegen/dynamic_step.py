@@ -229,28 +229,33 @@ class DynamicStepWriter(StepWriter):
             whole, "i8", self.function.multiply(self.trips[op], self.byte_count(value))
         )
 
-    def _slot_key(self, value: SSAValue) -> Hashable | None:
+    def _slot_key(self, value: Any) -> Hashable | None:
         """The slot that holds `value` and nothing else, if one does."""
         op, place = value.owner.parent_op(), place_of(value)
+        if isinstance(value.owner, IfOp):
+            yielded = yield_of(value.owner.blocks[0]).operands[value.index]
+            return value if place_of(yielded) == "result" else self._slot_key(yielded)
         if value in self.plan.slots:
             return value
         if isinstance(value, BlockArgument):
-            return (
-                op.results[value.index]
-                if isinstance(op, LoopOp) and value.index < op.carried
-                else None
-            )
-        if not isinstance(place, str) or place == "parameter":
+            is_state = isinstance(op, LoopOp) and value.index < op.carried
+            return op.results[value.index] if is_state else None
+        if str(place).startswith("slot"):
+            return place
+        if str(place).startswith("state"):
+            while not isinstance(op, LoopOp):
+                op = op.parent_op()
+            return op.results[int(place.removeprefix("state"))]
+        if place != "result" or not isinstance(op, RegionOp):
             return None
-        assert op is not None and (place != "result" or value.first_use is not None)
-        if place != "result":
-            return (
-                op.results[int(place.removeprefix("state"))] if place.startswith("state") else place
-            )
-        at = value.first_use.index  # type: ignore[union-attr]
-        if isinstance(op, LoopOp):
-            return (op, at) if at < op.carried else None
-        return op.results[at] if isinstance(op, IfOp) else None
+        at = value.first_use.index
+        return (
+            op.results[at]
+            if isinstance(op, IfOp)
+            else (op, at)
+            if at < op.attrs["carried"]
+            else None
+        )
 
     def _is_reserved_ahead(self, value: SSAValue) -> bool:
         """Whether `value` is a loop's next state, of a size that is the same on every trip."""

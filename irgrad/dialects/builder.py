@@ -31,7 +31,7 @@ class Builder(Emitter):
         self.location: LocationAttr | None = None
         self.role = ROLES[0]
         self._open_sizes: MutableMapping[tuple[SSAValue, int], Value] = {}
-        self._outermost: Any = None
+        self._enclosing: tuple[Any, ...] = ()
 
     def value(self, ssa: SSAValue) -> Value:
         return Value(self, ssa, spec_of(ssa.type))
@@ -104,29 +104,36 @@ class Builder(Emitter):
     @property
     def is_nested(self) -> bool:
         """Whether ops are going into a region."""
-        return self._outermost is not None
+        return bool(self._enclosing)
 
     @contextmanager
     def inside(self, block: Block, before: Operation | None = None) -> Iterator[None]:
         """Writes into another block meanwhile. Values from outside it stay usable."""
-        outer = self.block, self.before, self._open_sizes, self._outermost
-        self._outermost = self._outermost or (*outer[:3], None)
+        outer = self.block, self.before, self._open_sizes, self._enclosing
+        self._enclosing = (*self._enclosing, outer)
         self.block, self.before, self._open_sizes = block, before, ChainMap({}, self._open_sizes)
         try:
             with self.stamping(self.location, self.role):
                 yield
         finally:
-            self.block, self.before, self._open_sizes, self._outermost = outer
+            self.block, self.before, self._open_sizes, self._enclosing = outer
 
     @contextmanager
     def outside(self) -> Iterator[None]:
         """Writes into the function's own block meanwhile, ahead of the regions being traced."""
-        inner = self.block, self.before, self._open_sizes, self._outermost
-        self.block, self.before, self._open_sizes, self._outermost = self._outermost or inner
+        with self._around(None):
+            yield
+
+    @contextmanager
+    def _around(self, block: Block | None) -> Iterator[None]:
+        """Writes into `block` meanwhile if it encloses this one. None is the outermost."""
+        inner = self.block, self.before, self._open_sizes, self._enclosing
+        outer = next((each for each in self._enclosing if block in (None, each[0])), inner)
+        self.block, self.before, self._open_sizes, self._enclosing = outer
         try:
             yield
         finally:
-            self.block, self.before, self._open_sizes, self._outermost = inner
+            self.block, self.before, self._open_sizes, self._enclosing = inner
 
     def open_size(self, value: Value, axis: int) -> Value:
         """Reads a size where it first appears, so that equal sizes are one SSA value."""
@@ -136,7 +143,10 @@ class Builder(Emitter):
             path.append(source)
             source = self.trace_size(*source)
         if source is None:
-            size = super().open_size(self.value(path[-1][0]), path[-1][1])
+            ssa, axis = path[-1]
+            # Read in a region, the size would make it capture the whole tensor.
+            with self._around(ssa.owner if isinstance(ssa.owner, Block) else ssa.owner.parent):
+                size = self._open_sizes[ssa, axis] = super().open_size(self.value(ssa), axis)
         else:
             size = self._open_sizes[source] if isinstance(source, tuple) else source
         self._open_sizes.update(dict.fromkeys(path, size))

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count, zip_longest
+from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from irgrad.dialects.control import HostCallOp, LoopOp, RegionOp, YieldOp
+from irgrad.dialects.control import HostCallOp, IfOp, LoopOp, RegionOp, YieldOp
 from irgrad.dialects.control.regions import yield_of
 from irgrad.dialects.extents import Size, ceildiv, data_symbols, is_nonnegative
 from irgrad.dialects.kernel import LaunchOp, LoadOp, RequireOp, SizeOp, StoreOp
@@ -78,7 +79,7 @@ class _BlockPlanner:
         if isinstance(loop := self.block.parent_op(), LoopOp):
             for at, value in enumerate(yield_of(self.block).operands[: loop.carried]):
                 chain = self._chain(value, self.block.args[at])
-                self.places.update(dict.fromkeys(chain, f"state{at}"))
+                self.places.update(dict.fromkeys(chain or (), f"state{at}"))
         spent: dict[SSAValue, None] = {}
         for op, following in zip_longest(self.steps, self.steps[1:]):
             time = self.times[op]
@@ -110,25 +111,39 @@ class _BlockPlanner:
         )
         return is_last and _may_overwrite(launch, old, result)
 
-    def _chain(self, value: SSAValue, state: SSAValue) -> list[SSAValue]:
-        """The values that can lead from a loop's state to `value`, all in the state's buffer."""
-        chain = []
-        while isinstance(launch := value.owner, LaunchOp):
-            chain.append(value)
-            base = (
-                launch.operands[0]
-                if launch.attrs["inherits"] and value is launch.results[0]
-                else None
-            )
-            if (
-                base is None
-                or not isinstance(base.owner, LaunchOp)
-                or not self._is_free(base, launch, value)
-            ):
-                is_apart = not any(each in self.places for each in chain)
-                return chain if is_apart and self._is_free(state, launch, value) else []
-            value = base
-        return []
+    def _chain(self, value: SSAValue, state: SSAValue) -> list[SSAValue] | None:
+        """Kernel results that can lead from `state` to `value`, all in the buffer of `state`."""
+        op = value.owner
+        if value is state:
+            return []
+        if isinstance(op, IfOp):
+            chains = (self._branch_chain(op, value, at, state) for at in range(len(op.captures)))
+            return next((chain for chain in chains if chain is not None), None)
+        if not isinstance(op, LaunchOp) or value in self.places:
+            return None
+        takes_over = (
+            op.attrs["inherits"]
+            and value is op.results[0]
+            and self._is_free(op.operands[0], op, value)
+        )
+        if takes_over and (earlier := self._chain(op.operands[0], state)) is not None:
+            return [*earlier, value]
+        return [value] if self._is_free(state, op, value) else None
+
+    def _branch_chain(
+        self, op: IfOp, result: Any, at: int, state: SSAValue
+    ) -> list[SSAValue] | None:
+        """As `_chain`, where both branches make `result` of the capture at a position."""
+        capture = op.captures[at]
+        is_last = self.deaths[capture] == self.times[op] and list(op.operands).count(capture) == 1
+        chain = self._chain(capture, state) if is_last and data_symbols(_bytes(capture)) else None
+        for block in op.blocks:
+            planner = _BlockPlanner(block, self.arena, self.places)
+            inner = planner._chain(yield_of(block).operands[result.index], block.args[at])
+            if chain is None or inner is None:
+                return None
+            chain += inner
+        return chain
 
     def _exit(self, launch: LaunchOp, result: SSAValue) -> str | None:
         user = result.get_user_of_unique_use()

@@ -17,7 +17,7 @@ from irgrad.dialects.op import OPS, TensorOp
 
 SIZES = {"size_from_data": 0, "state_grows": 0, "array_is_read_and_written": 0}
 """The cases that take a size from an input, and the position of that input."""
-RAGGED = {"sizes_differ", "stacks", "open_result"}
+RAGGED = {"sizes_differ", "array_is_written_in_a_branch", "stacks", "open_result"}
 """The cases whose result's shape depends on data."""
 
 

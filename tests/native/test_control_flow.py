@@ -44,11 +44,12 @@ def test_state_values_may_trade_places():
     check_compiled(module, [count(7), X])
 
 
-def test_a_loop_that_fills_an_array_works_only_on_its_rows():
-    case = next(case for case in CONTROL_CASES if case.label == "array_is_read_and_written")
+@pytest.mark.parametrize("label", ["array_is_read_and_written", "array_is_written_in_a_branch"])
+def test_a_loop_that_fills_an_array_works_only_on_its_rows(label):
+    case = next(case for case in CONTROL_CASES if case.label == label)
     module, _ = with_gradient(case.module(), case.arrays())
     for op in module.apply("lower").op.walk():
-        if isinstance(op, LaunchOp) and isinstance(op.parent_op(), control.LoopOp):
+        if isinstance(op, LaunchOp) and isinstance(op.parent_op(), control.RegionOp):
             sizes = [*op.attrs["space"], *(n for loop in op.loops for n in loop.attrs["over"])]
             assert all(isinstance(size, int) for size in sizes)
             assert not op.attrs["inherits"] or op.attrs["places"][0].startswith("state")

@@ -73,6 +73,9 @@ class IfOp(RegionOp):
 
         positions = [at for at, is_wanted in enumerate(wanted) if is_wanted and is_reached(at)]
 
+        for capture in self.captures:  # or a loop around this would record it just for its sizes
+            _ = builder.value(capture).sizes
+
         def reverse(block: Block) -> list[Value]:
             # One value may be captured twice, and each of the two needs its own cotangent.
             sources = {

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, Region
+from xdsl.ir import Block, Operation, Region
 
-from irgrad.dialects import core
+from irgrad.dialects import core, extents
 from irgrad.dialects.control import RegionOp, YieldOp
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import FoldOp, LaunchOp
+from irgrad.dialects.kernel import FoldOp, LaunchOp, MapOp
 from irgrad.dialects.op import copy_op
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.passes.fuse.axes import simplify_axes
 from irgrad.passes.fuse.bodies import KernelWriter
 from irgrad.passes.fuse.groups import Group, Grouping, Kind
-from irgrad.passes.fuse.reads import inherits, is_elementwise
+from irgrad.passes.fuse.reads import inherits, is_elementwise, spec
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass, Rewriter
@@ -97,7 +97,12 @@ def _own_output(exit: Operation, position: int) -> Operation:
         if is_own_kernel or isinstance(owner, LaunchOp):
             return owner
     location = value.owner.location if isinstance(value.owner, Operation) else exit.location
-    output = core.IdentityOp.make([value], {}, [value.type], location)
+    output: Operation
+    if isinstance(value.owner, Block | RegionOp):  # as a view, it may `inherit` and stay put
+        attrs = {"index": extents.axes("i", shape := spec(value).shape), "shape": shape}
+        output = MapOp.make([value], attrs, [value.type], location)
+    else:
+        output = core.IdentityOp.make([value], {}, [value.type], location)
     output.results[0].name_hint = value.name_hint
     assert exit.parent is not None
     exit.parent.insert_op_before(output, exit)
