@@ -70,7 +70,7 @@ def main() -> None:
         f"{BATCHES} batches of {SENTENCES} sentences of 1 to {LONGEST} words; median time of a step"
     )
     print("width  epoch shapes compilations     ragged      fixed  ratio")
-    for width in (32, 128):
+    for width in (32, 100, 128, 256):
         compare(width)
 
 

@@ -234,6 +234,7 @@ class TileWriter(VectorWriter):
                 ]
             return following
 
+        self._free_registers()
         sums = self.nest(
             self.summed, [constant(0, element, lanes)] * (len(reads) * len(masks)), step
         )
@@ -250,6 +251,12 @@ class TileWriter(VectorWriter):
                 earlier = self.load(place, element, lanes, None, True)
                 total = function.select(is_later, function.binary("fadd", earlier, total), total)
             self.store(place, total, None)
+
+    def _free_registers(self) -> None:
+        """Or LLVM keeps the epilogue's constants in registers, and the sums on the stack."""
+        prefix = "v" if self.target.name == "neon" else "xmm"
+        clobbered = ",".join(f"~{{{prefix}{number}}}" for number in range(self.target.registers))
+        self.function.effect(f'call void asm sideeffect "", "{clobbered}"()')
 
     def _tile_spans(self) -> list[Span]:
         """The part of the tile that is new, and inside the space."""

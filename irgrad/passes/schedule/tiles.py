@@ -117,13 +117,20 @@ def _cycles(
     rows: Mapping[str, int], vectors: int, row_axes: Mapping[str, Size], total_vectors: int
 ) -> float:
     """The cycles of one step of the sum, over the whole result."""
-    tiles = math.prod(-(-typical(extent) // rows.get(name, 1)) for name, extent in row_axes.items())
+    tiles = math.prod(_tile_count(extent, rows.get(name, 1)) for name, extent in row_axes.items())
     height, (panels, rest) = math.prod(rows.values()), divmod(total_vectors, vectors)
     scattered = 1.01 ** sum(count > 1 for count in list(rows.values())[:-1])
     return (
         tiles
         * scattered
         * (panels * _step_cycles(height, vectors) + (rest and _step_cycles(height, rest)))
+    )
+
+
+def _tile_count(extent: Size, rows: int) -> float:
+    """Of an extent that is not known yet, the last tile is half empty on average."""
+    return (
+        -(-extent // rows) if isinstance(extent, int) else (typical(extent) + (rows - 1) / 2) / rows
     )
 
 
