@@ -181,8 +181,21 @@ done:
   ret void
 }
 
-; Runs the tasks on the calling thread alone if there is one, or if another caller has the pool.
 define void @launch(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) {
+entry:
+  ; In a loop of tiny kernels, even saving registers would show.
+  %is_single = icmp eq i64 %tasks, 1
+  br i1 %is_single, label %single, label %several
+single:
+  tail call void %kernel(ptr %arguments, i64 0)
+  ret void
+several:
+  tail call void @launch_several(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks)
+  ret void
+}
+
+; Runs the tasks on the calling thread alone if there is no other, or if another caller has the pool.
+define internal void @launch_several(ptr %pool, ptr %kernel, ptr %arguments, i64 %tasks) noinline {
 entry:
   %threads_at = getelementptr i8, ptr %pool, i64 $threads
   %threads = load i64, ptr %threads_at

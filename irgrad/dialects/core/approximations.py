@@ -31,10 +31,12 @@ def _bits(x: Value) -> Value:
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Horner's rule. The constant term comes first."""
-    total = x.full_like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.multiply_add(x, coefficient)
+    """The constant term comes first. Taking terms in pairs halves the chain of Horner's rule."""
+    terms = [x.full_like(coefficient) for coefficient in coefficients]
+    pairs = [odd.multiply_add(x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
+    total, *lower = reversed(pairs + terms[2 * len(pairs) :])
+    for pair in lower:
+        total = total.multiply_add(x * x, pair)
     return total
 
 

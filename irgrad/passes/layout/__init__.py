@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import core, extents
+from irgrad.dialects.control import LoopOp
 from irgrad.dialects.extents import axes, ceildiv
 from irgrad.dialects.families import PointwiseOp, ViewOp, drop_axes, inverse
 from irgrad.dialects.kernel import AddRowsOp, MappedReduceOp
@@ -83,6 +84,9 @@ class _Placer(Simplifier):
 
 def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
     """The result of `op`, or None if it takes and gives its tensors as written."""
+    if isinstance(op, core.MatmulOp):
+        is_invariant = _is_loop_invariant(op.operands[1])
+        return contractions.matmul(op.spec.shape, *operands, b_is_invariant=is_invariant)
     if type(op) in _RULES:
         return _RULES[type(op)](op.spec.shape, *operands, **op.attrs)
     if isinstance(op, PointwiseOp):
@@ -94,6 +98,14 @@ def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
     if isinstance(op, core.ReshapeOp) and _long(op.spec.shape) != _long(operands[0].shape):
         return as_written(operands[0].plain().reshape(op.spec.shape))
     return _view(op, operands[0]) if isinstance(op, ViewOp) else None
+
+
+def _is_loop_invariant(value: SSAValue) -> bool:
+    """Whether `value` is a view of what a loop captures."""
+    while isinstance(value.owner, ViewOp):
+        value = value.owner.operands[0]
+    loop = value.owner.parent_op()
+    return isinstance(loop, LoopOp) and value in loop.split_arguments(loop.body)[1]
 
 
 def _long(shape: Shape) -> list[extents.Size]:
@@ -191,7 +203,6 @@ def _broadcast_size(result: Shape, left: Placed, right: Placed) -> Placed:
 
 
 _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
-    core.MatmulOp: contractions.matmul,
     core.ConvOp: contractions.conv,
     core.ConvInputGradOp: contractions.conv_input_grad,
     core.ConvFilterGradOp: contractions.conv_filter_grad,

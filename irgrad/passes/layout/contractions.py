@@ -38,13 +38,15 @@ def _read_in_place(x: Placed, index: Index) -> Read:
     return value, index
 
 
-def matmul(result: Shape, a: Placed, b: Placed) -> Placed:
+def matmul(result: Shape, a: Placed, b: Placed, *, b_is_invariant: bool = False) -> Placed:
+    """`b_is_invariant` says that a loop around it can share one copy of `b` among its trips."""
     *batch, row, column = axes("i", result)
     over = a.shape[-1:]
     (k,) = axes("k", over)
     rhs = _read_in_place(b, (*batch, k, column))
     step = extents.stride(extents.flatten(rhs[1], rhs[0].shape), f"i{len(result) - 1}")
-    if step != 1 and 1 not in result[-2:]:  # with one row, a copy would cost more than the product
+    is_reread = b_is_invariant or result[-2] != 1  # or a copy would cost more than the product
+    if step != 1 and is_reread and result[-1] != 1:
         rhs = b.plain(), (*batch, k, column)
     lhs = _read_in_place(a, (*batch, row, k))
     return as_written(_contract(lhs, rhs, result, over), Claim.CONTRACTION)

@@ -21,6 +21,20 @@ func.func @weight_and_bias(%h: tensor<2x4xf32>, %steps: tensor<9xi64>, %w: tenso
   func.return %last : tensor<2x4xf32>
 }
 
+// The copy pays even for one row, since all trips share it.
+// CHECK-LABEL: func.func @one_row
+// CHECK:       kernel.view %w {index = [i1, i0]}
+// CHECK:       core.scan
+func.func @one_row(%h: tensor<1x4xf32>, %steps: tensor<9xi64>, %w: tensor<4x4xf32>) -> tensor<1x4xf32> {
+  %last = core.scan %h, %steps, %w {carried = 1, sliced = 1} : tensor<1x4xf32> {
+  ^bb0(%state: tensor<1x4xf32>, %step: tensor<i64>, %weight: tensor<4x4xf32>):
+    %turned = core.transpose %weight {perm = [1, 0]} : tensor<4x4xf32>
+    %next = core.matmul %state, %turned : tensor<1x4xf32>
+    core.yield %next
+  }
+  func.return %last : tensor<1x4xf32>
+}
+
 // With no trip at all, a bad index must not raise.
 // CHECK-LABEL: func.func @check_stays
 // CHECK:       core.scan
