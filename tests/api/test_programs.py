@@ -219,7 +219,9 @@ def test_values_under_two_name_guards_stay_distinct(exe):
     assert exe.run(fetch_list=values) == [1, 2]
 
 
-@pytest.mark.parametrize("page", ["static-api.md", "control-flow.md", "custom-ops.md", "ragged.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "static-api.md", "control-flow.md", "custom-ops.md", "ragged.md"]
+)
 def test_manuals_examples_print_what_they_say(capsys, page):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     code = "\n".join(part.split("```")[0] for part in manual.split("```python\n")[1:])
