@@ -102,9 +102,9 @@ class Builder(Emitter):
         return True
 
     @property
-    def is_nested(self) -> bool:
-        """Whether ops are going into a region."""
-        return bool(self._enclosing)
+    def nesting(self) -> int:
+        """How many regions enclose the ops that are being written."""
+        return len(self._enclosing)
 
     @contextmanager
     def inside(self, block: Block, before: Operation | None = None) -> Iterator[None]:

@@ -27,6 +27,8 @@ def find_function(module: ModuleOp, name: str | None = None) -> FuncOp:
     functions = functions_of(module)
     if name is None and len(functions) == 1:
         return next(iter(functions.values()))
+    if not functions:
+        raise IRError("the module has no function")
     if (name or "main") not in functions:
         wanted = f"has no function @{name}" if name else "has no @main, so name a function"
         raise IRError(f"the module {wanted}; it has {[*functions]}")

@@ -18,8 +18,11 @@ from irgrad.dialects.op import Op
 from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.open_region import OpenRegion
-from irgrad.frontend.static_recorder import RANDOM_SPEC, StaticRecorder, retyped
+from irgrad.frontend.static_recorder import RANDOM_SPEC, ProgramError, StaticRecorder, retyped
 from irgrad.frontend.tensor import Tensor
+
+MAX_NESTING = 50
+"""Within this, the program's text can be read back, and Python's stack has room."""
 
 
 def call_user(recorder: StaticRecorder, function: Callable[..., Any], *args: Any) -> Any:
@@ -53,6 +56,8 @@ class Trace:
             cleanup.enter_context(recorder.opened(self.region))
             return [*function(*values), *map(recorder.read, self.region.assigned)]
 
+        if recorder.nesting >= MAX_NESTING:
+            raise ProgramError(f"branches and loops may nest at most {MAX_NESTING} deep")
         self.recorder = recorder
         with ExitStack() as cleanup:
             self.body = trace(recorder, arguments, run)

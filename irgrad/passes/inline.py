@@ -115,7 +115,7 @@ class _Inliner(Rewriter):
         if isinstance(op, CallOp):
             self._inline(op)
         elif isinstance(op, ParameterOp | SetParameterOp):
-            if self.is_nested and not op.results:
+            if self.nesting and not op.results:
                 raise IRError("a function that is called in a region cannot write a parameter")
             with self.outside():
                 self._track(op, op.attrs["parameter_name"])

@@ -11,7 +11,7 @@ from irgrad.dialects.control.branch import FLAG
 from irgrad.dialects.control.loops import row_of
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.specs import BOOL, TensorSpec, common_shape
+from irgrad.dialects.specs import BOOL, INT64, TensorSpec, common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_callable
 from irgrad.frontend.nests import leaves, outline, refilled
@@ -21,6 +21,7 @@ from irgrad.frontend.static_recorder import StaticRecorder, retyped
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.tensor_array import TensorArray
 from irgrad.tensor.creation import to_tensor
+from irgrad.tensor.logic import less_than
 
 Branch = Callable[[], Any]
 
@@ -112,10 +113,20 @@ def case(
     if default is None:
         default = pairs.pop()[1]
     require_callable(default=default)
-    chosen: Branch = default
-    for pred, branch in reversed(pairs):
-        chosen = partial(cond, pred, branch, chosen)
-    return chosen()
+    branches = [*(branch for _, branch in pairs), default]
+    with static_recording("case") as recorder:
+        position = recorder.full((), len(pairs), INT64)
+        for at, (pred, _) in reversed(list(enumerate(pairs))):
+            position = _flag(recorder, pred).where(at, position)
+        (chosen,) = wrap_all(recorder, [position], "case")
+
+    def bisect(start: int, stop: int) -> Branch:
+        """A chain of branches would nest as deep as it is long."""
+        if (middle := (start + stop) // 2) == start:
+            return branches[start]
+        return lambda: cond(less_than(chosen, middle), bisect(start, middle), bisect(middle, stop))
+
+    return bisect(0, len(branches))()
 
 
 def switch_case(

@@ -71,6 +71,24 @@ def test_case_and_switch_case_choose(exe):
     close(got, [[1, 1, 1, 3, 2], [3, 2, 2, 2, 2], [2, 1, 3, 2, 2], [3, 1, 3, 1, 1]])
 
 
+def test_a_switch_may_have_hundreds_of_branches(exe):
+    index, x = fed("index", [], "int32"), fed("x", [])
+    y = switch_case(index, [lambda k=k: x * k for k in range(150)])
+    fetches = [y, *static.gradients(y, x)]
+    for at, factor in ((0, 0), (37, 37), (148, 148), (-1, 149)):
+        close(exe.run(None, {"index": at, "x": 2.0}, fetches), [2 * factor, factor])
+
+
+def test_endless_nesting_is_refused():
+    x = fed("x", [])
+
+    def descend():
+        return cond(x > 0, descend, lambda: x)
+
+    with pytest.raises(ValueError, match="nest at most 50 deep"):
+        descend()
+
+
 def test_a_loop_has_two_derivatives_at_any_trip_count(exe):
     x, n = fed("x", [None]), fed("n", [1], "int64")
     orders = repeat(n, lambda y: [y * x], paddle.ones_like(x))  # a constant first state

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from irgrad import ir
+from irgrad.passes.simplify import Simplify
 from irgrad_tools import opt, run, translate
 
 SCALE = """\
@@ -71,7 +72,7 @@ def test_a_pass_that_breaks_the_module_is_named(tool, monkeypatch):
     def drop_return(self, function):
         function.body.block.last_op.detach()
 
-    monkeypatch.setattr(opt.PASSES["simplify"], "apply_to", drop_return)
+    monkeypatch.setattr(Simplify, "apply_to", drop_return)
     status, _, error = tool("irgrad-opt f.mlir -p decompose,simplify")
     assert status == 1
     assert error.startswith("f.mlir:1:1: error: after simplify, the module is not valid: ")
@@ -86,7 +87,7 @@ def test_a_pass_that_breaks_the_module_is_named(tool, monkeypatch):
         f"// expected-error @below {{{{needs a tensor}}}}\r\n{BAD_LINE}",
         f"{BAD_LINE}\n// expected-error @above {{{{needs a tensor}}}}",
         f"{BAD_LINE} // expected-error-re {{{{such as tensor<f{{{{[0-9]+}}}}>}}}}",
-        "// expected-error @unknown {{the module has no @main}}",
+        "// expected-error @unknown {{the module has no function}}",
         SCALE,
     ],
 )

@@ -72,7 +72,7 @@ class _Placer(Simplifier):
 
     def _add_in_place(self, op: TensorOp) -> Placed | None:
         """A loop that sums a gather's gradient would otherwise pass over the table on each trip."""
-        if not self.is_nested or not isinstance(op, core.AddOp):
+        if not self.nesting or not isinstance(op, core.AddOp):
             return None
         for table, added in (op.operands, op.operands[::-1]):
             if added.has_one_use() and (made := self.operand(added).made_by(core.ScatterAddOp)):
