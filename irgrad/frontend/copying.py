@@ -133,7 +133,9 @@ def _adopt(
     target.set_results([kept[old] for old in return_of(source.function).operands if old in kept])
 
 
-def load(module: ModuleOp, func: str | None, target: StaticRecorder) -> None:
+def load(
+    module: ModuleOp, func: str | None, target: StaticRecorder, result_names: Sequence[str] = ()
+) -> None:
     """Fills an empty program from a function of `module`, whose values keep their names."""
     function = inlined_copy(find_function(module, func), functions_of(module))
     block, names = function.body.block, unique_names(function)
@@ -156,7 +158,7 @@ def load(module: ModuleOp, func: str | None, target: StaticRecorder) -> None:
     for op in target.function.walk():
         if isinstance(op, RandomBitsOp):
             target.draws = max(target.draws, op.attrs["draw"] + 1)
-    for value, name in names.items():
+    for value, name in (*zip(results, result_names, strict=False), *names.items()):
         if value.owner.parent is target.block:
             target.handle(value, name)
     target.set_results(results)

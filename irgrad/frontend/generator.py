@@ -19,7 +19,7 @@ def seed(seed: int) -> None:
 
 def state_array(seed: int, count: int = 0) -> np.ndarray:
     """A seed and a count as `core.random_bits` takes them."""
-    return np.array([seed % 2**64, count], np.uint64).view(np.int64)
+    return np.array([seed % 2**64, count % 2**64], np.uint64).view(np.int64)
 
 
 def reserve_draws(draws: int) -> np.ndarray:
@@ -28,3 +28,15 @@ def reserve_draws(draws: int) -> np.ndarray:
     with _lock:
         _count += draws
         return state_array(_seed, _count - draws)
+
+
+def get_state() -> np.ndarray:
+    """The seed and the count, as a checkpoint holds them."""
+    return reserve_draws(0)
+
+
+def set_state(state: np.ndarray) -> None:
+    """Goes on from a state that `get_state` gave."""
+    global _seed, _count
+    with _lock:
+        _seed, _count = state.view(np.uint64).tolist()

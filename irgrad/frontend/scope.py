@@ -49,7 +49,7 @@ class Scope:
 
     def read(self, name: str) -> np.ndarray:
         """A copy of a value."""
-        self._require([name])
+        self.require([name])
         held = self._arrays[name]
         return held.read() if isinstance(held, DeviceArray) else held.copy()
 
@@ -66,7 +66,7 @@ class Scope:
 
     def storage(self, specs: Mapping[str, TensorSpec], gpu: Device | None = None) -> tuple:
         """The buffers of the parameters in `specs`, checked, and moved to `gpu` or to the host."""
-        self._require(specs)
+        self.require(specs)
         for name, spec in specs.items():
             what = f"parameter '{name}' in the scope"
             require_match(what, TensorSpec.of(self._arrays[name]), spec)
@@ -78,7 +78,8 @@ class Scope:
                 self._arrays[name], self.version = moved, object()
         return tuple(self._arrays[name] for name in specs)
 
-    def _require(self, names: Collection[str]) -> None:
+    def require(self, names: Collection[str]) -> None:
+        """Raises unless each name has a value."""
         if missing := [name for name in names if name not in self]:
             raise UninitializedError(
                 f"the parameters {missing} have no value in this scope: run the startup program "

@@ -15,6 +15,18 @@ from irgrad.metric import accuracy
 from irgrad.nn.parameters import create_parameter
 from irgrad.static import nn
 from irgrad.static.custom import py_func
+from irgrad.static.io import (
+    deserialize_program,
+    is_persistable,
+    load,
+    load_inference_model,
+    load_program_state,
+    load_vars,
+    save,
+    save_inference_model,
+    save_vars,
+    serialize_program,
+)
 from irgrad.static.programs import create_global_var, normalize_program, set_program_state
 
 __all__ = [
@@ -30,13 +42,23 @@ __all__ = [
     "data",
     "default_main_program",
     "default_startup_program",
+    "deserialize_program",
     "global_scope",
     "grad_var_name",
     "gradients",
+    "is_persistable",
+    "load",
+    "load_inference_model",
+    "load_program_state",
+    "load_vars",
     "nn",
     "normalize_program",
     "program_guard",
     "py_func",
+    "save",
+    "save_inference_model",
+    "save_vars",
     "scope_guard",
+    "serialize_program",
     "set_program_state",
 ]

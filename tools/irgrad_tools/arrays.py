@@ -12,6 +12,7 @@ import numpy as np
 
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.specs import TensorSpec
+from irgrad.engine.saved import read_file
 from irgrad.ir import to_array
 
 
@@ -48,7 +49,9 @@ def _as_json(word: re.Match[str]) -> str:
 
 
 def read_archive(path: str, names: set[str]) -> dict[str, np.ndarray]:
-    """Those of `names` that a `.npz` file holds."""
+    """Those of `names` that a `.npz` file holds, or a file that irgrad saved."""
+    if path.endswith(".safetensors"):
+        return {name: x for name, x in read_file(path).tensors.items() if name in names}
     with _reading(path), open(path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         return {name: _native(archive[name]) for name in archive.files if name in names}
 

@@ -1,17 +1,19 @@
 """What the three tools share: their input, their output, and how they fail."""
 
 import argparse
+import io
 import os
-import shutil
 import sys
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from irgrad import ir
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.text import read_text
+from irgrad.dialects.text import MAX_TEXT_BYTES, read_text, to_text
+from irgrad.engine import saved
+from irgrad.engine.atomic import replace_file
 from irgrad.engine.pipeline_text import parse_pipeline
 
 STDIN = "<stdin>"
@@ -28,7 +30,9 @@ class ToolParser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        self.add_argument("file", nargs="?", default="-", help="the module (default: stdin)")
+        self.add_argument(
+            "file", nargs="?", default="-", help="IR text or a saved model (default: stdin)"
+        )
         self.add_argument("-o", dest="output", default="-", metavar="FILE", help="default: stdout")
         self.add_argument("--version", action="version", version=f"{prog} {version('irgrad')}")
 
@@ -66,18 +70,26 @@ class ToolParser(argparse.ArgumentParser):
         return 1
 
 
-def read_input(file: str) -> tuple[str, str]:
-    """The text of a file, or of stdin for `-`, and its name in messages."""
+def read_input(file: str) -> tuple[str, str, saved.Saved | None]:
+    """The IR text of a file, or of stdin for `-`, its name in messages, and any saved model."""
     if file == "-":
-        return read_text(sys.stdin.buffer, STDIN), STDIN
+        return _read_stream(sys.stdin.buffer, STDIN)
     with open(file, "rb") as stream:
-        return read_text(stream, file), file
+        return _read_stream(stream, file)
 
 
-def load_module(options: argparse.Namespace) -> ir.Module:
-    """The input, after the pipeline."""
+def _read_stream(stream: BinaryIO, file: str) -> tuple[str, str, saved.Saved | None]:
+    if not saved.looks_saved(data := stream.read(MAX_TEXT_BYTES + 1)):
+        return read_text(io.BytesIO(data), file), file, None
+    model = saved.read(io.BytesIO(data + stream.read()), file)
+    return to_text(model.require_program()[0], locations=True), file, model
+
+
+def load_module(options: argparse.Namespace) -> tuple[ir.Module, saved.Saved | None]:
+    """The input after the pipeline, and the saved model if it is one."""
     passes = parse_pipeline(options.pass_pipeline)
-    return ir.parse(*read_input(options.file)).apply(passes)
+    text, file, model = read_input(options.file)
+    return ir.parse(text, file).apply(passes), model
 
 
 def write_output(file: str, text: str) -> None:
@@ -88,15 +100,7 @@ def write_output(file: str, text: str) -> None:
     if os.path.exists(file) and not os.path.isfile(file):  # such as /dev/null, or a pipe
         Path(file).write_text(text, "utf-8")
         return
-    path = Path(file).resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_text(text, "utf-8")
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+        replace_file(Path(file), lambda draft: draft.write_text(text, "utf-8"))
     except OSError as error:
         raise IRError(f"cannot write {file}: {error.strerror}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()

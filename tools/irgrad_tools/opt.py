@@ -77,7 +77,7 @@ class _Driver:
 
     def run(self) -> int:
         options = self.options
-        text, file = read_input(options.file)
+        text, file, _ = read_input(options.file)
         outputs, has_failed = [], False
         for part, first_line in _split(text) if options.split_input_file else [(text, 1)]:
             output, error = "", None

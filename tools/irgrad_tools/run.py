@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for flags, metavar, help in (
         (("-i", "--input"), "VALUE", "the next input: arguments first, and then data ops"),
         (("--parameter",), "NAME=VALUE", "a parameter"),
-        (("--parameters",), "FILE.npz", "parameters by name; --parameter overrides them"),
+        (("--parameters",), "FILE", "parameters by name, from a .npz file or a saved one"),
     ):
         parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=help)
     parser.add_argument("--interpret", action="store_true", help="run in NumPy, not compiled")
@@ -44,11 +44,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     if options.interpret and (options.time or options.target):
         raise IRError("--time and --target are for compiled code, not for --interpret")
-    module = load_module(options)
+    module, model = load_module(options)
     name = find_function(module.op, options.func).sym_name.data
     function = find_function(module.apply([Inline(name)]).op)  # it shows its callees' parameters
     inputs = _read_inputs(function, options.input)
-    given = _read_parameters(function, options.parameters, options.parameter)
+    given = model.tensors if model else {}
+    given |= _read_parameters(function, options.parameters, options.parameter)
     written: dict[str, np.ndarray] = {}
     times = []
     if options.interpret:

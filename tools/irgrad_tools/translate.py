@@ -28,7 +28,7 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _translate(options: argparse.Namespace) -> int:
-    module = load_module(options).op
+    module = load_module(options)[0].op
     code = translate(module, options.to, options.func, options.sizes, options.target)
     write_output(options.output, code.rstrip("\n") + "\n")
     return 0
