@@ -36,7 +36,9 @@ class Layer:
     """A function with parameters. Those of its attributes that are layers are its sublayers."""
 
     def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
-        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(self).__name__).lower()
+        snake_case = re.sub(
+            r"(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", type(self).__name__
+        ).lower()
         self._full_name = _given_name or names.generate(name_scope or snake_case)
         self._dtype = dtype
         self.training = True

@@ -14,10 +14,10 @@ from irgrad.nn.functional.geometry import LAYOUTS
 from irgrad.nn.functional.normalization import CHANNEL_AXES
 from irgrad.nn.layer import layers_named
 from irgrad.nn.parameters import parameter_of
-from irgrad.static.control_flow import case, cond, scan, switch_case, while_loop
 from irgrad.static.custom import py_func, static_pylayer
 from irgrad.static.sequences import *
 from irgrad.tensor.arithmetic import add, add_n
+from irgrad.tensor.control_flow import case, cond, scan, switch_case, while_loop
 from irgrad.tensor.linalg import matmul
 from irgrad.tensor.manipulation import flatten
 
