@@ -10,12 +10,15 @@ from irgrad import linalg as linalg
 from irgrad import metric as metric
 from irgrad import nn as nn
 from irgrad import optimizer as optimizer
+from irgrad import profiler as profiler
 from irgrad import regularizer as regularizer
 from irgrad import static as static
 from irgrad import utils as utils
 from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
+from irgrad.frontend.flags import get_flags as get_flags
+from irgrad.frontend.flags import set_flags as set_flags
 from irgrad.frontend.generator import seed as seed
 from irgrad.frontend.lod_tensor import LoDTensor as LoDTensor
 from irgrad.frontend.lod_tensor import create_lod_tensor as create_lod_tensor

@@ -209,7 +209,7 @@ class Op(Operation):
 
     @classmethod
     def verify_attributes(cls, attrs: Attrs) -> None:
-        hints = _attribute_types(cls)
+        hints = attribute_types(cls)
         for name, value in (cls.defaults | attrs).items():
             if name not in cls.defaults:
                 known = [known for known in cls.defaults if known not in _FROM_RESULT]
@@ -273,7 +273,7 @@ def require_operand_count(rule: Callable[..., Any], count: int) -> None:
 
 
 @cache
-def _attribute_types(op: type[Op]) -> Mapping[str, Any]:
+def attribute_types(op: type[Op]) -> Mapping[str, Any]:
     return get_type_hints(op.type_rule())
 
 

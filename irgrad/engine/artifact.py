@@ -6,36 +6,26 @@ from dataclasses import asdict, dataclass
 from typing import Self
 
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
-from xdsl.parser import Parser
 
 from irgrad.codegen.dynamic_step import FramePlan
 from irgrad.codegen.ptx.emit_ptx import waves_of
 from irgrad.codegen.step import Signature, signature_of
 from irgrad.dialects.errors import describe_location
-from irgrad.dialects.extents import Size, data_symbols, product, symbol
-from irgrad.dialects.extents_syntax import parse_extent
+from irgrad.dialects.extents import data_symbols, symbol
 from irgrad.dialects.functions import find_function, guards_of, return_of
-from irgrad.dialects.kernel import CodeOp, LaunchOp
+from irgrad.dialects.kernel import CodeOp
 from irgrad.dialects.literals import from_attribute
 from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.engine import cache
+from irgrad.engine.kernel_info import KernelInfo
+from irgrad.engine.stored_sizes import StoredSize, load_size, store_size
 from irgrad.passes.targets import Gpu, Target, find_target
 from irgrad_runtime import jit
 
-StoredSize = int | str
 StoredSpec = tuple[list[StoredSize], str]
-
-
-@dataclass(frozen=True)
-class KernelInfo:
-    place: str | None
-    summary: str
-    checks: list[str | None]
-    """The place of each op in the kernel that can fail."""
 
 
 @dataclass(frozen=True)
@@ -134,17 +124,9 @@ def _compile(source: str, target: Target) -> bytes:
     return code
 
 
-def _store_size(size: Size) -> StoredSize:
-    return size if isinstance(size, int) else str(size)
-
-
-def load_size(size: StoredSize) -> Size:
-    return size if isinstance(size, int) else parse_extent(Parser(Context(), size))
-
-
 def _store_specs(values: Iterable[SSAValue]) -> list[StoredSpec]:
     specs = (spec_of(value.type) for value in values)
-    return [(list(map(_store_size, spec.shape)), spec.dtype.name) for spec in specs]
+    return [(list(map(store_size, spec.shape)), spec.dtype.name) for spec in specs]
 
 
 def load_spec(stored: StoredSpec) -> TensorSpec:
@@ -154,20 +136,13 @@ def load_spec(stored: StoredSpec) -> TensorSpec:
 def _describe(function: FuncOp, signature: Signature, waves: list[WaveInfo]) -> Manifest:
     return Manifest(
         symbols=[name for name in signature.symbols if not data_symbols(symbol(name))],
-        guards=list(map(_store_size, guards_of(function))),
-        arena=_store_size(from_attribute(function.attributes["arena"])),
+        guards=list(map(store_size, guards_of(function))),
+        arena=store_size(from_attribute(function.attributes["arena"])),
         inputs=_store_specs(function.args),
         parameters=signature.parameters,
         constants=_store_specs(op.results[0] for op in signature.constants),
         results=_store_specs(return_of(function).operands),
-        kernels=[
-            KernelInfo(
-                describe_location(op.location),
-                _summarize(op),
-                [describe_location(c.location) for c in op.checks],
-            )
-            for op in signature.launches
-        ],
+        kernels=list(map(KernelInfo.of, signature.launches)),
         waves=waves,
         frame=_describe_frame(FramePlan(function, signature), signature)
         if signature.dynamic_ops
@@ -188,14 +163,3 @@ def _describe_frame(plan: FramePlan, signature: Signature) -> FrameInfo:
         for op in plan.host_calls
     ]
     return FrameInfo(signature.symbols, plan.buffers, len(plan.slots), calls)
-
-
-def _summarize(launch: LaunchOp) -> str:
-    """Such as `[128, 512] dot 784, 3 in, 1 out`."""
-    folds = [
-        f" {how} {product(loop.attrs['over'])}"
-        for loop in launch.loops
-        for how in loop.attrs["combine"]
-    ]
-    buffers = f"{len(launch.operands)} in, {len(launch.results)} out"
-    return f"{list(launch.attrs['space'])}{''.join(folds)}, {buffers}"

@@ -31,11 +31,14 @@ from irgrad.dialects.specs import Axes, TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.text import to_text
 from irgrad.engine import cache
-from irgrad.engine.artifact import Artifact, load_size, load_spec
+from irgrad.engine.artifact import Artifact, load_spec
 from irgrad.engine.interpreter import interpret, require_inputs
+from irgrad.engine.kernel_info import KernelInfo, LaunchLog
 from irgrad.engine.machines import open_machine
 from irgrad.engine.pipelines import Compile, run_passes
+from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
+from irgrad_runtime.cuda.step import DeviceStep
 from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
@@ -87,6 +90,27 @@ class _Specialization:
         results = [(tuple(islice(pending, spec.rank)), spec.dtype) for spec in self.results]
         return Extents(np.array(values, np.int64), arena, results, touched)
 
+    def run_logged(
+        self, sizes: Extents, inputs: Sequence[np.ndarray], state: list[Any], log: list[LaunchLog]
+    ) -> list[np.ndarray]:
+        """Makes one call, and adds the times of its launches to `log`. A GPU's are not known."""
+        if isinstance(self.step, DeviceStep):
+            return self.step(sizes, inputs, state)
+        results, rows = self.step.run_timed(sizes, inputs, state)
+        manifest = self.manifest
+        log.append(LaunchLog(manifest.kernels, (manifest.frame or manifest).symbols, rows))
+        return results
+
+    def time_launches(
+        self, sizes: Extents, inputs: Sequence[np.ndarray], state: list[Any]
+    ) -> list[float]:
+        """Makes one call, and gives the seconds in each kernel."""
+        if isinstance(self.step, DeviceStep):
+            return self.step.time_launches(sizes, inputs, state)
+        log: list[LaunchLog] = []
+        self.run_logged(sizes, inputs, state, log)
+        return log[0].seconds()
+
     def explain(self, failure: CheckFailed) -> BadIndexError:
         place = self.manifest.kernels[failure.launch].checks[failure.check]
         return BadIndexError(bad_index_message(failure.index, failure.limit), place)
@@ -100,8 +124,14 @@ class CompiledFunction:
     """
 
     def __init__(
-        self, module: ModuleOp, func: str | None = None, target: str = "host", device: int = 0
+        self,
+        module: ModuleOp,
+        func: str | None = None,
+        target: str = "host",
+        device: int = 0,
+        fuses: bool = True,
     ) -> None:
+        self._fuses = fuses
         self._machine = open_machine(target, device)
         self._module = isolate(module, func)
         self._function = function = find_function(self._module)
@@ -122,17 +152,29 @@ class CompiledFunction:
         """How many specializations have been compiled or loaded."""
         return len(self._specializations)
 
-    def run(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
+    @property
+    def kernels(self) -> list[KernelInfo]:
+        """Those of the newest specialization."""
+        return self._specializations[-1].manifest.kernels if self._specializations else []
+
+    def run(
+        self,
+        inputs: Sequence[np.ndarray],
+        state: tuple[Any, ...],
+        log: list[LaunchLog] | None = None,
+    ) -> list[np.ndarray]:
         """The fast path. It checks `inputs` fully, and takes any memory layout for them.
 
         `state` is trusted: one writable, C-contiguous array of the right spec for each of
         `parameters`, none overlapping another or an input. They are updated in place on success.
-        For a GPU they are `DeviceArray`s on it.
+        For a GPU they are `DeviceArray`s on it. `log` gets the times of the launches.
         """
         key = tuple([(array.shape, array.dtype) for array in inputs])
         code, sizes = self._calls.get(key) or self._prepare(key, inputs)
         try:
-            return code.step(sizes, inputs, [state[at] for at in code.positions])
+            if log is None:
+                return code.step(sizes, inputs, [state[at] for at in code.positions])
+            return code.run_logged(sizes, inputs, [state[at] for at in code.positions], log)
         except CheckFailed as failure:
             raise code.explain(failure) from None
         except AssumptionFailed:
@@ -152,11 +194,12 @@ class CompiledFunction:
         self,
         inputs: Sequence[np.ndarray] = (),
         parameters: MutableMapping[str, np.ndarray] | None = None,
+        log: list[LaunchLog] | None = None,
     ) -> list[np.ndarray]:
         """As `interpret`: checks everything, and puts new arrays in `parameters` on success."""
         parameters = {} if parameters is None else parameters
         state = self._stage(parameters)
-        results = self.run(inputs, tuple(state.values()))
+        results = self.run(inputs, tuple(state.values()), log)
         fetch = self._machine.fetch
         parameters.update({name: fetch(x) for name, x in state.items() if name in self.writes})
         return results
@@ -169,7 +212,7 @@ class CompiledFunction:
         staged = list(self._stage(parameters).values())
         state = [staged[at] for at in code.positions]
         try:
-            runs = [code.step.time_launches(sizes, inputs, state) for _ in range(repeats)]
+            runs = [code.time_launches(sizes, inputs, state) for _ in range(repeats)]
         except CheckFailed as failure:
             raise code.explain(failure) from None
         except AssumptionFailed:
@@ -223,7 +266,8 @@ class CompiledFunction:
         # Where symbols will not do, constants either work or name the op that refuses them.
         for symbolic in (True, False) if self._specializations else (False,):
             try:
-                artifact = self._build(Compile(None, sizes, symbolic, self._machine.target_name))
+                target = self._machine.target_name
+                artifact = self._build(Compile(None, sizes, symbolic, target, self._fuses))
             except ShapeError:
                 if symbolic:
                     continue

@@ -21,7 +21,6 @@ def frame_layout(manifest: Manifest) -> FrameLayout:
         len(frame.symbols),
         frame.buffers,
         frame.slots,
-        len(manifest.kernels),
         [_host_call(call, frame.symbols) for call in frame.host_calls],
         {
             at: _layout(spec, frame.symbols)

@@ -62,6 +62,7 @@ class Lower(ArgSpecConvertible):
     sizes: As for `specialize`.
     symbolic: As for `specialize`.
     target: The machine to lower for.
+    merge: As for `fuse`.
     """
 
     name = "lower"
@@ -69,6 +70,7 @@ class Lower(ArgSpecConvertible):
     sizes: tuple[int, ...] = ()
     symbolic: bool = False
     target: str = "host"
+    merge: bool = True
 
     def passes(self) -> list[ModulePass]:
         """The pipeline's own steps, each after the passes that plugins put before it."""
@@ -91,7 +93,7 @@ class Lower(ArgSpecConvertible):
             Layout(),
             HoistInvariants(),  # after layout, to take its copies of weights too
             SplitReductions(self.target),  # after layout, which orders the summed axes
-            Fuse(self.target),
+            Fuse(self.target, self.merge),
             Schedule(self.target),
             *([GroupWaves()] if self.target in GPUS else []),
             PlanMemory(),  # last, since all before it may treat values as immutable

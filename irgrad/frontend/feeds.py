@@ -10,6 +10,7 @@ from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec
 from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.names import OFFSETS_SUFFIX
+from irgrad.frontend.scope import Scope
 from irgrad.frontend.static_recorder import ProgramError
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
@@ -19,8 +20,7 @@ def checked_feed(
     feed: Mapping[str, Any], needed: Mapping[str, TensorSpec], declared: Collection[str]
 ) -> list[np.ndarray]:
     """The array for each of `needed`. Lists and Python numbers take the declared dtype."""
-    if not isinstance(feed, Mapping):
-        raise TypeError(f"feed must be a dict of arrays by name, but is a {type(feed).__name__}")
+    _require_mapping(feed)
     if unknown := [name for name in feed if name not in declared]:
         raise ProgramError(
             f"the feed has {unknown}, but the program's inputs are {list(declared)}: "
@@ -34,6 +34,26 @@ def checked_feed(
         wanted = ", ".join(f"'{name}' ({needed[name]})" for name in missing)
         raise ProgramError(f"this run needs the input {wanted}: add it to the feed")
     return [_checked_array(name, feed[name], spec) for name, spec in needed.items()]
+
+
+def with_lasting(
+    feed: Mapping[str, Any],
+    lasting: Mapping[str, TensorSpec],
+    needed: Collection[str],
+    scope: Scope,
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """`feed` with the scope's values for the persistable inputs it lacks, and those that it has."""
+    _require_mapping(feed)
+    fed = {name: spec for name, spec in lasting.items() if name in feed}
+    arrays = checked_feed({name: feed[name] for name in fed}, fed, fed)
+    wanted = (name for name in lasting if name in needed and name not in fed)
+    stored = {name: scope.read(name) for name in wanted if name in scope}
+    return {**feed, **stored}, dict(zip(fed, arrays, strict=True))
+
+
+def _require_mapping(feed: object) -> None:
+    if not isinstance(feed, Mapping):
+        raise TypeError(f"feed must be a dict of arrays by name, but is a {type(feed).__name__}")
 
 
 def _unpacked(feed: Mapping[str, Any]) -> dict[str, Any]:

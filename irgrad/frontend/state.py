@@ -6,12 +6,10 @@ from typing import Any, TypeVar
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.ragged import with_offsets
-from irgrad.dialects.specs import INT64, TensorSpec
+from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
-from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError
@@ -20,24 +18,35 @@ from irgrad.frontend.tensor import Tensor
 T = TypeVar("T", bound=Tensor)
 
 
-def data(name: str, shape: Sequence[int | None], dtype: Any = None, lod_level: int = 0) -> Tensor:
+def data(
+    name: str,
+    shape: Sequence[int | None],
+    dtype: Any = None,
+    lod_level: int = 0,
+    *,
+    check_shape: bool = True,
+) -> Tensor:
     """Declares an input that `Executor.run` feeds. A size of None or -1 is left open.
 
     With `lod_level=1` its rows are packed sequences, and it is fed by `create_lod_tensor`.
+    Without `check_shape` every size is open, and `shape` only tells layers what to expect.
     """
     require_choice("lod_level", lod_level, (0, 1))
     if not isinstance(name, str):
         raise TypeError(f"the name of an input must be a string, but is {name!r}")
-    recorder = default_main_program().recorder
-    with recording("data"), recorder.outside():
-        spec = declared_spec(shape, dtype)
+    with recording("data"):
+        usual = declared_spec(shape, dtype)
+        spec = usual if check_shape else usual.with_shape([OPEN] * usual.rank)
         if lod_level and spec.shape[:1] != (OPEN,):
             raise ShapeError(f"a ragged input needs None as its first size, but has {list(shape)}")
-        tensor = recorder.add_input(name, spec)
-        if lod_level:
-            offsets = recorder.add_input(name + OFFSETS_SUFFIX, TensorSpec((OPEN,), INT64))
-            recorder.bind(tensor, with_offsets(*map(recorder.read, (tensor, offsets))).ref)
+        tensor = default_main_program().recorder.add_input(name, spec, bool(lod_level))
+        tensor.usual_spec = None if check_shape else usual
         return tensor
+
+
+def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
+    """A tensor to assign to, which takes the shape of its first value."""
+    return default_main_program().current_block().create_var(name, None, dtype, persistable)
 
 
 def fixed_spec(shape: Sequence[int], dtype: Any) -> TensorSpec:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.callers import caller_location
 from irgrad.dialects.control import RegionOp
 from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
 from irgrad.dialects.errors import IRError, ShapeError
@@ -19,6 +21,7 @@ from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
 from irgrad.dialects.names import set_name
 from irgrad.dialects.op import Op, copy_op
+from irgrad.dialects.ragged import with_offsets
 from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.dialects.value import Sizes, Value
@@ -63,6 +66,14 @@ def retyped(value: Value, spec: TensorSpec) -> Value:
     return value.reshape(a if b is OPEN else b for a, b in zip(own, spec.shape, strict=True))
 
 
+_recorders: WeakSet[StaticRecorder] = WeakSet()
+
+
+def holders_of(tensor: Tensor) -> list[StaticRecorder]:
+    """The recorders that share `tensor`: those of a program, its clones and its startup program."""
+    return [each for each in _recorders if each.tensors.get(tensor.name) is tensor]
+
+
 class _Copier(Rewriter):
     """Leaves regions exactly as they are, so that each result stays a value of its own."""
 
@@ -93,11 +104,14 @@ class StaticRecorder(Builder, Recorder):
         self.regions: list[OpenRegion] = []
         self.inner_names: set[str] = set()
         """Those of the tensors that were made in a region which is now closed."""
+        self.blanks: dict[str, Tensor] = {}
+        """The tensors that were declared with no shape, and have not been assigned to yet."""
         self.writes: dict[str, Operation] = {}
         self.draws = 0
         self.is_startup = False
         self.plans: dict[Any, Any] = {}
         """What executors have made of the function. Every edit empties it."""
+        _recorders.add(self)
 
     @property
     def ops(self) -> list[Op]:
@@ -137,6 +151,16 @@ class StaticRecorder(Builder, Recorder):
         finally:
             self.regions = regions
 
+    @contextmanager
+    def editing(self, what: str) -> Iterator[StaticRecorder]:
+        """Spans an edit through a view. Its ops, and its errors, carry the user's line."""
+        with self.stamping(caller_location(), self.role):
+            try:
+                yield self
+            except IRError as error:
+                raise error.at(self.location, what) from None
+        self.plans.clear()
+
     def may_duplicate(self, constant: SSAValue) -> bool:
         return constant not in self.handles or not spec_of(constant.type).is_float
 
@@ -160,6 +184,8 @@ class StaticRecorder(Builder, Recorder):
             raise TypeError(f"expected a Tensor or its name, but got {type(key).__name__}")
         name = key if isinstance(key, str) else key.name
         own = self.tensors.get(name)
+        if own is None and name in self.blanks:
+            raise ProgramError(f"'{name}' has no shape or value until something is assigned to it")
         if own is None and name in self.inner_names:
             raise ProgramError(
                 f"'{name}' was made inside a branch or a loop, and does not exist outside it: "
@@ -182,7 +208,8 @@ class StaticRecorder(Builder, Recorder):
         return next(inner, self.versions)[name][-1]
 
     def read(self, tensor: Tensor) -> Value:
-        if tensor.persistable and tensor.name not in self.tensors:
+        is_known = tensor.name in self.tensors or tensor.name in self.blanks
+        if tensor.persistable and not is_known:
             spec = tensor.spec
             with self.outside():
                 value = self.emit(
@@ -193,12 +220,21 @@ class StaticRecorder(Builder, Recorder):
             self.bind(own := self.find(tensor), self.region.enter(own))
         return self.value(self.current(tensor))
 
-    def add_input(self, name: str, spec: TensorSpec) -> Tensor:
-        if name in self.tensors:
+    def require_unused(self, name: str) -> None:
+        if name in self.tensors or name in self.blanks:
             raise ProgramError(f"the program already has a value named '{name}'")
+
+    def add_input(self, name: str, spec: TensorSpec, is_ragged: bool = False) -> Tensor:
+        self.require_unused(name)
+        if is_ragged:
+            self.require_unused(name + names.OFFSETS_SUFFIX)
         with self.outside():
             value = self.emit(DataOp, name=name, shape=spec.shape, dtype=spec.dtype)
-            return self.bind(Tensor(name, spec), value.ref)
+            tensor = self.bind(Tensor(name, spec), value.ref)
+            if is_ragged:
+                offsets = self.add_input(name + names.OFFSETS_SUFFIX, TensorSpec((OPEN,), INT64))
+                self.bind(tensor, with_offsets(value, self.read(offsets)).ref)
+            return tensor
 
     def empty(self, spec: TensorSpec) -> Value:
         """Zeros, with no elements along an open axis."""
@@ -215,9 +251,23 @@ class StaticRecorder(Builder, Recorder):
             self.regions = [] if region is None else [region]
             return self.wrap(constant, True, kind)
 
+    def require_assignable(self, tensor: Tensor, spec: TensorSpec) -> None:
+        own = spec.shape if self.blanks.get(tensor.name) is tensor else tensor.spec.shape
+        if spec.dtype != tensor.dtype or common_shape(spec.shape, own) is None:
+            held = tensor.spec.with_shape(own)
+            raise ShapeError(f"cannot assign {spec} to '{tensor.name}', a {held}")
+        if tensor.persistable and OPEN in own:
+            raise ShapeError(
+                f"cannot assign to '{tensor.name}': it is persistable, with open sizes"
+            )
+
     def rebind(self, tensor: Tensor, value: Value) -> None:
-        if value.dtype != tensor.dtype or common_shape(value.shape, tensor.spec.shape) is None:
-            raise ShapeError(f"cannot assign {value.spec} to '{tensor.name}', a {tensor.spec}")
+        self.require_assignable(tensor, value.spec)
+        if self.blanks.get(tensor.name) is tensor:
+            self.blanks.pop(tensor.name).spec = value.spec
+            if not tensor.persistable:  # for a branch that is not taken
+                with self.outside():
+                    self.bind(tensor, self.empty(value.spec).ref)
         if tensor.name in self.tensors or not tensor.persistable or self.regions:
             old, tensor = self.read(tensor), self.find(tensor)
             if tensor.stop_gradient:
@@ -284,7 +334,7 @@ class StaticRecorder(Builder, Recorder):
             if wanted
             else (names.generate(f"{kind}.tmp") for _ in count())
         )
-        taken = self.tensors, self.inner_names
+        taken = self.tensors, self.inner_names, self.blanks
         return next(name for name in candidates if all(name not in each for each in taken))
 
     def _unnamed(self, value: Value) -> SSAValue:

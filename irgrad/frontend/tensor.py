@@ -11,7 +11,8 @@ import numpy as np
 from irgrad.dialects.specs import TensorSpec
 
 if TYPE_CHECKING:
-    from irgrad.frontend.program import Block, Program
+    from irgrad.frontend.block import Block
+    from irgrad.frontend.program import Program
 
 
 class Tensor:
@@ -31,6 +32,8 @@ class Tensor:
         self.spec, self.stop_gradient = spec, stop_gradient
         self.home: Program | None = None
         """The first program to hold it."""
+        self.usual_spec: TensorSpec | None = None
+        """What `shape` shows for an input that may be fed in other sizes."""
 
     @property
     def name(self) -> str:
@@ -41,10 +44,16 @@ class Tensor:
         """Whether a scope keeps the value from one run to the next."""
         return self._persistable
 
+    @persistable.setter
+    def persistable(self, persistable: bool) -> None:
+        if bool(persistable) != self._persistable:
+            self.block.set_persistable(self, bool(persistable))
+
     @property
     def shape(self) -> list[int]:
         """The size of each axis, with -1 for one that is open."""
-        return [size if isinstance(size, int) else -1 for size in self.spec.shape]
+        sizes = (self.usual_spec or self.spec).shape
+        return [size if isinstance(size, int) else -1 for size in sizes]
 
     @property
     def dtype(self) -> np.dtype:

@@ -11,8 +11,8 @@ from irgrad.dialects.value import Value
 from irgrad.frontend import names
 from irgrad.frontend.arguments import reject
 from irgrad.frontend.backward import append_backward
+from irgrad.frontend.operation import Operation
 from irgrad.frontend.program import (
-    Operation,
     Program,
     default_startup_program,
     program_guard,

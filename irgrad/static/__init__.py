@@ -1,7 +1,8 @@
 """Static programs: building, differentiating and running them."""
 
 from irgrad.frontend.backward import append_backward, grad_var_name, gradients
-from irgrad.frontend.executor import CompiledProgram, Executor
+from irgrad.frontend.compiled_program import BuildStrategy, CompiledProgram
+from irgrad.frontend.executor import Executor
 from irgrad.frontend.program import (
     Program,
     default_main_program,
@@ -27,9 +28,15 @@ from irgrad.static.io import (
     save_vars,
     serialize_program,
 )
-from irgrad.static.programs import create_global_var, normalize_program, set_program_state
+from irgrad.static.programs import (
+    create_global_var,
+    is_parameter,
+    normalize_program,
+    set_program_state,
+)
 
 __all__ = [
+    "BuildStrategy",
     "CompiledProgram",
     "Executor",
     "Program",
@@ -46,6 +53,7 @@ __all__ = [
     "global_scope",
     "grad_var_name",
     "gradients",
+    "is_parameter",
     "is_persistable",
     "load",
     "load_inference_model",

@@ -10,7 +10,7 @@ from irgrad.frontend.copying import copy_inference
 from irgrad.frontend.program import Program, require_program
 from irgrad.frontend.scope import write_all
 from irgrad.frontend.state import declare, fixed_spec
-from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.nn.initializer import Constant
 from irgrad.tensor.creation import full
 
@@ -30,6 +30,11 @@ def create_global_var(
         name or names.generate("global_var"), fixed_spec(shape, dtype), persistable=True
     )
     return declare(tensor, Constant(value).sample)
+
+
+def is_parameter(var: Tensor) -> bool:
+    """True for a parameter, trainable or not, and False for any other tensor."""
+    return isinstance(var, Parameter)
 
 
 def normalize_program(

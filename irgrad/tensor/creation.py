@@ -12,6 +12,7 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.places import Place, to_place
 from irgrad.frontend.recording import constant_operation, current_recorder, operation, recording
+from irgrad.frontend.state import create_tensor
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.promotion import constant, number_dtype
 from irgrad.tensor.sizes import larger, to_size, to_sizes
@@ -21,6 +22,7 @@ __all__ = [
     "assign",
     "cast",
     "clone",
+    "create_tensor",
     "empty",
     "empty_like",
     "eye",

@@ -14,6 +14,7 @@ from irgrad_runtime import abi, jit
 from irgrad_runtime.memory import aligned_copy, aligned_empty
 from irgrad_runtime.pool import get_pool
 from irgrad_runtime.step import CheckFailed, Extents
+from irgrad_runtime.timing import Timer
 
 _BYTE = np.dtype("uint8")
 
@@ -38,7 +39,6 @@ class FrameLayout:
     symbols: int
     buffers: int
     slots: int
-    launches: int
     host_calls: Sequence[HostCall]
     results: Mapping[int, Layout]
     """The results whose sizes depend on data, by position."""
@@ -150,17 +150,14 @@ class DynamicStep:
             results[position] = frame.view(at, layout).copy()
         return results
 
-    def time_launches(
+    def run_timed(
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
-    ) -> list[float]:
-        """Makes one call, and gives the seconds that each launch took over all its trips."""
-        seconds, pool = [0.0] * self._layout.launches, self._pool
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """As `Step.run_timed`. A kernel in a loop has a row for each trip."""
         frame = self._frames.pop() if self._frames else _Frame(self._layout)
-
-        def record(elapsed: float) -> None:
-            seconds[frame.words[abi.FRAME_LAUNCH] - 1] += elapsed
-
-        with pool.timing(record) as runtime:
-            self._run(frame, runtime, extents, inputs, parameters)
+        symbols = abi.FRAME_ARGUMENTS + 1
+        timer = Timer(self._pool.runtime, frame.words[: symbols + self._layout.symbols])
+        results = self._run(frame, timer.runtime, extents, inputs, parameters)
         self._frames.append(frame)
-        return seconds
+        times, words = timer.read()
+        return results, np.column_stack([times, words[:, abi.FRAME_LAUNCH] - 1, words[:, symbols:]])

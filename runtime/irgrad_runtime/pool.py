@@ -5,9 +5,7 @@ import math
 import os
 import platform
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -35,9 +33,6 @@ _LAYOUT = {
     "slots": 7 * _LINE,
 }
 _STEP_TYPES = (ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
-LAUNCH_TYPE = ctypes.CFUNCTYPE(
-    None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64
-)
 
 
 def count_threads() -> int:
@@ -92,22 +87,9 @@ class Pool:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((library, self._words)))
 
         self.runtime = ctypes.c_void_p(self._words.ctypes.data)
-        self.launch = LAUNCH_TYPE(library["launch"])
         self.call_step = ctypes.CFUNCTYPE(*_STEP_TYPES)(library["call_step"])
         self.call_short_step = ctypes.PYFUNCTYPE(*_STEP_TYPES)(library["call_step"])
         """Keeps the GIL, since getting it back from a busy thread can take milliseconds."""
-
-    @contextmanager
-    def timing(self, record: Callable[[float], None]) -> Iterator[ctypes.c_void_p]:
-        """A runtime that also gives `record` the seconds that each launch takes."""
-
-        @LAUNCH_TYPE
-        def timed(_: int, kernel: int, arguments: int, tasks: int) -> None:
-            start = time.perf_counter()
-            self.launch(self.runtime, kernel, arguments, tasks)
-            record(time.perf_counter() - start)
-
-        yield ctypes.cast(ctypes.pointer(timed), ctypes.c_void_p)
 
     def _reset(self) -> None:
         self._words[2:] = 0

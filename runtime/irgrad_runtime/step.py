@@ -9,6 +9,7 @@ import numpy as np
 from irgrad_runtime import abi, jit
 from irgrad_runtime.memory import aligned_copy, aligned_empty
 from irgrad_runtime.pool import get_pool
+from irgrad_runtime.timing import Timer
 
 SHORT_STEP_BYTES = 1 << 17
 """A step that touches less than this is over in some tens of microseconds."""
@@ -76,11 +77,11 @@ class Step:
             self._arenas.append(arena)
         return results
 
-    def time_launches(
+    def run_timed(
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
-    ) -> list[float]:
-        """Makes one call, and gives the seconds that each launch took."""
-        seconds: list[float] = []
-        with self._pool.timing(seconds.append) as runtime:
-            self(extents, inputs, parameters, runtime)
-        return seconds
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The results of a call, and for each launch its start, end and number, and the symbols."""
+        timer = Timer(self._pool.runtime, extents.sizes)
+        results = self(extents, inputs, parameters, timer.runtime)
+        times, symbols = timer.read()
+        return results, np.column_stack([times, np.arange(len(times)), symbols])

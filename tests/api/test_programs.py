@@ -220,7 +220,16 @@ def test_values_under_two_name_guards_stay_distinct(exe):
 
 
 @pytest.mark.parametrize(
-    "page", ["../README.md", "static-api.md", "control-flow.md", "custom-ops.md", "ragged.md"]
+    "page",
+    [
+        "../README.md",
+        "static-api.md",
+        "control-flow.md",
+        "custom-ops.md",
+        "ragged.md",
+        "editing.md",
+        "profiler.md",
+    ],
 )
 def test_manuals_examples_print_what_they_say(capsys, page):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")

@@ -16,7 +16,7 @@ from irgrad.dialects.op import copy_op
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.passes.fuse.axes import simplify_axes
 from irgrad.passes.fuse.bodies import KernelWriter
-from irgrad.passes.fuse.groups import Group, Grouping, Kind
+from irgrad.passes.fuse.groups import MAX_MEMBERS, Group, Grouping, Kind
 from irgrad.passes.fuse.reads import inherits, is_elementwise, spec
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
@@ -35,17 +35,19 @@ class Fuse(FunctionPass):
     not prepared stay as they are. The function must be specialized.
 
     target: The machine to fuse for. A GPU's contractions read through padding and transposes.
+    merge: Whether ops may share a kernel. If not, only views become part of other ops.
     """
 
     name = "fuse"
     target: str = "host"
+    merge: bool = True
 
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
-        _fuse(function.body, isinstance(find_machine(self.target), Gpu))
+        _fuse(function.body, isinstance(find_machine(self.target), Gpu), self.merge)
 
 
-def _fuse(region: Region, on_gpu: bool) -> None:
+def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
     block = region.block
     remove_dead(reversed(block.ops))
     exits = [op for op in block.ops if isinstance(op, SetParameterOp | ReturnOp | YieldOp)]
@@ -54,7 +56,9 @@ def _fuse(region: Region, on_gpu: bool) -> None:
     others = {*exits, *sources}
     ops = [op for op in block.ops if op not in others]
     roots = choose_roots(ops, outputs, on_gpu) | set(sources)
-    grouping = Grouping(roots)
+    if not merge:
+        roots.update(op for op in ops if isinstance(op, PointwiseOp))
+    grouping = Grouping(roots, MAX_MEMBERS if merge else 1)
     for op in ops:
         if op in roots:
             grouping.add(op)
@@ -74,7 +78,7 @@ def _fuse(region: Region, on_gpu: bool) -> None:
             for old, new in zip(first.results, copy.results, strict=True):
                 rewriter.replace(old, new)
             for inner in copy.regions if isinstance(copy, RegionOp) else ():
-                _fuse(inner, on_gpu)
+                _fuse(inner, on_gpu, merge)
             continue
         stored = [op for op in group.members if op in needed or op in outputs]
         launch, operands = KernelWriter(group, grouping, stored).launch()

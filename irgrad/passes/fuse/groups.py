@@ -62,8 +62,8 @@ def shape_of(op: Operation) -> Shape:
 class Grouping:
     """`add` each root in program order, and then ask for the `order`."""
 
-    def __init__(self, roots: Collection[Operation]) -> None:
-        self.roots = roots
+    def __init__(self, roots: Collection[Operation], max_members: int) -> None:
+        self.roots, self.max_members = roots, max_members
         self.groups: dict[Group, None] = {}
         self.group_of: dict[Operation, Group] = {}
         self.accesses: dict[Operation, list[Access]] = {}
@@ -158,7 +158,7 @@ class Grouping:
         if (
             kind in (Kind.TILED, Kind.ALONE)
             or group.kind is Kind.ALONE
-            or len(group.members) >= MAX_MEMBERS
+            or len(group.members) >= self.max_members
         ):
             return False
         own, rows = product(shape_of(root)), product(group.rows)
@@ -175,7 +175,7 @@ class Grouping:
         if other.kind is not Kind.PLAIN or group.kind is Kind.ALONE or not group.members:
             return False
         fits = theirs == rows or (group.kind is Kind.ROW_FOLDS and _rows_suit(theirs, rows))
-        is_small = len(group.members) + len(other.members) < MAX_MEMBERS
+        is_small = len(group.members) + len(other.members) < self.max_members
         is_apart = not (group.ancestors & other.bit or other.ancestors & group.bit)
         return fits and is_small and is_apart and self._stays_in_row(root, other.members, rows)
 
