@@ -57,8 +57,8 @@ class Program:
         return self.blocks[index]
 
     def list_vars(self) -> list[Tensor]:
-        """Every tensor that has a name."""
-        return list(self._block.vars.values())
+        """Every tensor that has a name and a value."""
+        return [x for name, x in self._block.vars.items() if name not in self.recorder.blanks]
 
     def all_parameters(self) -> list[Parameter]:
         """The parameters, without optimizer state and other persistable tensors."""

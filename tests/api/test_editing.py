@@ -80,8 +80,18 @@ def test_block_creates_a_parameter_in_its_own_program(exe, start, main):
     assert (static.is_parameter(w), static.is_parameter(counter)) == (True, False)
 
 
-def test_created_tensor_takes_the_shape_of_its_first_value(exe, x, stored, refused):
+def test_clones_are_extended_apart_from_the_same_values(exe, main, x):
+    total, clones, results = x.sum(), [main.clone(), main.clone()], []
+    for factor, clone in enumerate(clones, 2):
+        with static.program_guard(clone):
+            results.append(static.gradients(total * total * factor, x)[0].max())
+    got = [exe.run(each, {"x": X}, [y]) for each, y in zip(clones, results, strict=True)]
+    assert got == [[48], [72]] and not main.global_block().has_var("x@GRAD")
+
+
+def test_created_tensor_takes_the_shape_of_its_first_value(exe, main, x, stored, refused):
     copy, total = paddle.create_tensor("float64"), paddle.create_tensor("float64", "total", True)
+    assert [each.name for each in main.list_vars()] == ["x"]
     for blank in (copy, total):
         with refused("until something is assigned"):
             blank + 1
