@@ -4,6 +4,7 @@ from irgrad.nn import functional as functional
 from irgrad.nn import initializer as initializer
 from irgrad.nn.attention import *
 from irgrad.nn.cells import *
+from irgrad.nn.convolution import *
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.layer import LayerList as LayerList
 from irgrad.nn.layer import Sequential as Sequential
@@ -11,6 +12,5 @@ from irgrad.nn.normalization import *
 from irgrad.nn.recurrent import *
 from irgrad.nn.stateless import *
 from irgrad.nn.transformer import *
-from irgrad.nn.weighted import Conv2D as Conv2D
 from irgrad.nn.weighted import Embedding as Embedding
 from irgrad.nn.weighted import Linear as Linear

@@ -28,6 +28,13 @@ def layers_named(name: str | None) -> Iterator[None]:
         _given_name = outer
 
 
+def titled(layer_class: type[Layer], title: str, summary: str) -> Any:
+    """Gives a class that a function has made its public name and docstring."""
+    layer_class.__name__ = layer_class.__qualname__ = title
+    layer_class.__doc__ = summary
+    return layer_class
+
+
 def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 

@@ -10,11 +10,23 @@ from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.functional.activations import activation_named
+from irgrad.nn.functional.geometry import FORMATS
 from irgrad.nn.initializer import Constant
-from irgrad.nn.layer import Layer
+from irgrad.nn.layer import Layer, titled
 from irgrad.nn.parameters import ParamAttr
 
-__all__ = ["BatchNorm", "BatchNorm1D", "BatchNorm2D", "BatchNorm3D", "LayerNorm"]
+__all__ = [
+    "BatchNorm",
+    "BatchNorm1D",
+    "BatchNorm2D",
+    "BatchNorm3D",
+    "GroupNorm",
+    "InstanceNorm1D",
+    "InstanceNorm2D",
+    "InstanceNorm3D",
+    "LayerNorm",
+    "RMSNorm",
+]
 
 
 class LayerNorm(Layer):
@@ -53,6 +65,101 @@ class LayerNorm(Layer):
         return f"normalized_shape={self._normalized_shape}, epsilon={self._epsilon}"
 
 
+class RMSNorm(Layer):
+    """`functional.rms_norm` with its own weight."""
+
+    def __init__(
+        self,
+        normalized_shape: Any,
+        epsilon: float = 1e-5,
+        *,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype)
+        self._normalized_shape, self._epsilon, self.name = as_list(normalized_shape), epsilon, name
+        self.weight = self.create_parameter(
+            self._normalized_shape, weight_attr, default_initializer=Constant(1)
+        )
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.rms_norm(input, self._normalized_shape, self.weight, self._epsilon, name=self.name)
+
+
+class GroupNorm(Layer):
+    """`functional.group_norm` with its own weight and bias."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        epsilon: float = 1e-5,
+        *,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(dtype=dtype)
+        to_place(device)
+        self._num_groups, self._epsilon = num_groups, epsilon
+        self._data_format, self.name = data_format, name
+        self.weight = self.create_parameter(
+            [num_channels], affine and weight_attr, default_initializer=Constant(1)
+        )
+        self.bias = self.create_parameter([num_channels], affine and bias_attr, is_bias=True)
+
+    def forward(self, input: Tensor) -> Tensor:
+        options = self._num_groups, self._epsilon, self.weight, self.bias, self._data_format
+        return F.group_norm(input, *options, name=self.name)
+
+
+def _require_rank(layer: Layer, input: Tensor, ranks: Sequence[int]) -> None:
+    if isinstance(input, Tensor) and input.ndim not in ranks:
+        choices = " or ".join(map(str, ranks))
+        raise ShapeError(f"{type(layer).__name__} needs {choices} axes, but gets {input.spec}")
+
+
+def _instance_norm_class(dimensions: int) -> Any:
+    class InstanceNorm(Layer):
+        def __init__(
+            self,
+            num_features: int,
+            epsilon: float = 1e-5,
+            momentum: float = 0.9,
+            weight_attr: Any = None,
+            bias_attr: Any = None,
+            data_format: str = FORMATS[dimensions][0],
+            name: str | None = None,
+        ) -> None:
+            super().__init__()
+            require_choice("data_format", data_format, FORMATS[dimensions])
+            self._options = {
+                "momentum": momentum,
+                "eps": epsilon,
+                "data_format": data_format,
+                "name": name,
+            }
+            self.scale = self.create_parameter(
+                [num_features], weight_attr, default_initializer=Constant(1)
+            )
+            self.bias = self.create_parameter([num_features], bias_attr, is_bias=True)
+
+        def forward(self, input: Tensor) -> Tensor:
+            _require_rank(self, input, [dimensions + 2])
+            return F.instance_norm(input, weight=self.scale, bias=self.bias, **self._options)
+
+    summary = "`functional.instance_norm` with its own scale and bias."
+    return titled(InstanceNorm, f"InstanceNorm{dimensions}D", summary)
+
+
+InstanceNorm1D, InstanceNorm2D, InstanceNorm3D = map(_instance_norm_class, (1, 2, 3))
+
+
 class _BatchNorm(Layer):
     """`functional.batch_norm` with its own weight, bias and running statistics."""
 
@@ -78,9 +185,7 @@ class _BatchNorm(Layer):
         self._use_global_stats = use_global_stats
 
     def forward(self, input: Tensor) -> Tensor:
-        if isinstance(input, Tensor) and input.ndim not in self.ranks:
-            ranks = " or ".join(map(str, self.ranks))
-            raise ShapeError(f"{type(self).__name__} needs {ranks} axes, but gets {input.spec}")
+        _require_rank(self, input, self.ranks)
         state = self._mean, self._variance, self.weight, self.bias
         options = self._momentum, self._epsilon, self._data_format, self._use_global_stats
         return F.batch_norm(input, *state, self.training, *options)
@@ -110,9 +215,8 @@ def _batch_norm_class(title: str, data_formats: tuple[str, ...], what: str) -> A
             self._configure(momentum, epsilon, data_format, use_global_stats)
             self._create_state(num_features, weight_attr, bias_attr, (None, None))
 
-    FormattedBatchNorm.__name__ = FormattedBatchNorm.__qualname__ = title
-    FormattedBatchNorm.__doc__ = f"`functional.batch_norm` of {what}, with its own state."
-    return FormattedBatchNorm
+    summary = f"`functional.batch_norm` of {what}, with its own state."
+    return titled(FormattedBatchNorm, title, summary)
 
 
 BatchNorm1D = _batch_norm_class("BatchNorm1D", ("NCL", "NC", "NLC"), "vectors or sequences")

@@ -5,14 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 from irgrad.nn import functional as F
-from irgrad.nn.layer import Layer
+from irgrad.nn.layer import Layer, titled
 from irgrad.tensor.manipulation import flatten
 
 __all__ = [
     "ELU",
     "GELU",
+    "AdaptiveAvgPool1D",
     "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool3D",
+    "AvgPool1D",
     "AvgPool2D",
+    "AvgPool3D",
     "BCELoss",
     "BCEWithLogitsLoss",
     "CosineSimilarity",
@@ -27,10 +34,13 @@ __all__ = [
     "Identity",
     "L1Loss",
     "LeakyReLU",
+    "LocalResponseNorm",
     "LogSigmoid",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool1D",
     "MaxPool2D",
+    "MaxPool3D",
     "Mish",
     "NLLLoss",
     "ReLU",
@@ -82,13 +92,11 @@ def _layer_class(
                 f"{key}={vars(self)[key]!r}" for key in options.parameters if key != "name"
             )
 
-    FunctionLayer.__name__ = FunctionLayer.__qualname__ = name
-    FunctionLayer.__doc__ = f"`{function.__name__}` as a layer."
     receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     FunctionLayer.__init__.__signature__ = options.replace(  # type: ignore[attr-defined]
         parameters=[receiver, *options.parameters.values()]
     )
-    return FunctionLayer
+    return titled(FunctionLayer, name, f"`{function.__name__}` as a layer.")
 
 
 class Identity(Layer):
@@ -126,6 +134,7 @@ class Dropout(Layer):
 Flatten = _layer_class("Flatten", flatten, start_axis=1)
 
 CosineSimilarity = _layer_class("CosineSimilarity", F.cosine_similarity, 2)
+LocalResponseNorm = _layer_class("LocalResponseNorm", F.local_response_norm)
 Dropout2D = _layer_class("Dropout2D", F.dropout2d)
 Dropout3D = _layer_class("Dropout3D", F.dropout3d)
 
@@ -148,9 +157,18 @@ Softsign = _layer_class("Softsign", F.softsign)
 Swish = _layer_class("Swish", F.swish)
 Tanh = _layer_class("Tanh", F.tanh)
 
+AdaptiveAvgPool1D = _layer_class("AdaptiveAvgPool1D", F.adaptive_avg_pool1d)
 AdaptiveAvgPool2D = _layer_class("AdaptiveAvgPool2D", F.adaptive_avg_pool2d)
+AdaptiveAvgPool3D = _layer_class("AdaptiveAvgPool3D", F.adaptive_avg_pool3d)
+AdaptiveMaxPool1D = _layer_class("AdaptiveMaxPool1D", F.adaptive_max_pool1d)
+AdaptiveMaxPool2D = _layer_class("AdaptiveMaxPool2D", F.adaptive_max_pool2d)
+AdaptiveMaxPool3D = _layer_class("AdaptiveMaxPool3D", F.adaptive_max_pool3d)
+AvgPool1D = _layer_class("AvgPool1D", F.avg_pool1d)
 AvgPool2D = _layer_class("AvgPool2D", F.avg_pool2d)
+AvgPool3D = _layer_class("AvgPool3D", F.avg_pool3d)
+MaxPool1D = _layer_class("MaxPool1D", F.max_pool1d)
 MaxPool2D = _layer_class("MaxPool2D", F.max_pool2d)
+MaxPool3D = _layer_class("MaxPool3D", F.max_pool3d)
 
 BCELoss = _layer_class("BCELoss", F.binary_cross_entropy, 2)
 BCEWithLogitsLoss = _layer_class("BCEWithLogitsLoss", F.binary_cross_entropy_with_logits, 2)

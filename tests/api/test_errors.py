@@ -81,7 +81,7 @@ AT_THE_OP = [
     (lambda: nn.Linear(2, 3, nn.initializer.Assign(np.eye(2))), ValueError, "[2, 2] does not fit"),
     (lambda: nn.Conv2D(3, 4, 3)(t(1, 2, 5, 5)), ValueError, "an image of shape [1, 2, 5, 5]"),
     (lambda: nn.Conv2D(3, 4, 3)(t(3, 5, 5)), ValueError, "format NCHW, but gets float32[3, 5, 5]"),
-    (lambda: F.conv2d(t(1, 1, 5, 5), t(3, 3)), ValueError, "needs a filter of four known sizes"),
+    (lambda: F.conv2d(t(1, 1, 5, 5), t(3, 3)), ValueError, "needs a filter of 4 known sizes"),
     (lambda: F.conv2d(t(1, 1, 5, 5), t(2, 1, 1, 1), t(3)), ValueError, "a bias of float32[3]"),
     (
         lambda: F.max_pool2d(t(1, 1, 2, 2), 3),

@@ -1,19 +1,19 @@
-"""Convolution."""
+"""Convolutions in one to three dimensions, and their transposes."""
 
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from irgrad.dialects.core import ConvOp
+from irgrad.dialects.core import ConvInputGradOp, ConvOp
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import Axes
-from irgrad.dialects.value import Value
+from irgrad.dialects.specs import Axes, may_equal
+from irgrad.dialects.value import Value, add_sizes
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
 from irgrad.tensor.indexing import gather
 from irgrad.tensor.promotion import constant
 
-__all__ = ["conv2d"]
+__all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
 PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 """NumPy's name for each way to pad."""
@@ -28,7 +28,34 @@ def _pad_from_image(x: Value, low: Axes, high: Axes, mode: str) -> Value:
     return x
 
 
-def _convolve(
+def _geometry(
+    x: Value, weight: Value, stride: Any, padding: Any, dilation: Any, data_format: str
+) -> tuple[dict[str, Any], Axes]:
+    """The attributes of a convolution op, and how far its filter spans on each axis."""
+    stride, dilation = (
+        per_axis("stride", stride, x.rank - 2),
+        per_axis("dilation", dilation, x.rank - 2),
+    )
+    if weight.rank != x.rank or not weight.spec.is_static:
+        raise ShapeError(
+            f"needs a filter of {x.rank} known sizes for {x.spec}, but gets {weight.spec}"
+        )
+    spans = tuple(
+        (size - 1) * gap + 1 for size, gap in zip(weight.sizes[2:], dilation, strict=True)
+    )
+    low, high = read_padding(padding, x, spans, stride, data_format)
+    return {"stride": stride, "low": low, "high": high, "dilation": dilation}, spans
+
+
+def _with_bias(y: Value, weight: Value, bias: Value | None) -> Value:
+    if bias is None:
+        return y
+    if bias.shape != y.shape[1:2]:
+        raise ShapeError(f"a bias of {bias.spec} does not fit a filter of {weight.spec}")
+    return y + bias.unsqueeze(tuple(range(1, y.rank - 1))).broadcast_like(y)
+
+
+def convolve(
     x: Value,
     weight: Value,
     bias: Value | None,
@@ -37,29 +64,72 @@ def _convolve(
     dilation: Any,
     groups: int,
     data_format: str,
-    padding_mode: str,
+    dimensions: int,
+    padding_mode: str = "zeros",
 ) -> Value:
-    x = channels_first(x, data_format)
-    stride, dilation = per_axis("stride", stride), per_axis("dilation", dilation)
-    if weight.rank != x.rank or not weight.spec.is_static:
-        raise ShapeError(f"needs a filter of four known sizes for {x.spec}, but gets {weight.spec}")
-    spans = tuple(
-        (size - 1) * gap + 1 for size, gap in zip(weight.sizes[2:], dilation, strict=True)
-    )
-    low, high = read_padding(padding, x, spans, stride, data_format)
+    x = channels_first(x, data_format, dimensions)
+    geometry, _ = _geometry(x, weight, stride, padding, dilation, data_format)
     if padding_mode != "zeros":
-        x, low, high = _pad_from_image(x, low, high, padding_mode), (0, 0), (0, 0)
-    y = x.emitter.emit(
-        ConvOp, x, weight, stride=stride, low=low, high=high, dilation=dilation, groups=groups
-    )
-    if bias is not None:
-        if bias.shape != weight.shape[:1]:
-            raise ShapeError(f"a bias of {bias.spec} does not fit a filter of {weight.spec}")
-        y = y + bias.unsqueeze((1, 2)).broadcast_like(y)
-    return in_format(y, data_format)
+        x = _pad_from_image(x, geometry["low"], geometry["high"], padding_mode)
+        geometry["low"] = geometry["high"] = (0,) * dimensions
+    y = x.emitter.emit(ConvOp, x, weight, **geometry, groups=groups)
+    return in_format(_with_bias(y, weight, bias), data_format)
 
 
-padded_conv2d = operation(_convolve, "conv2d")
+def _convolve_transposed(
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Any,
+    padding: Any,
+    output_padding: Any,
+    dilation: Any,
+    groups: int,
+    output_size: Any,
+    data_format: str,
+    dimensions: int,
+) -> Value:
+    x = channels_first(x, data_format, dimensions)
+    geometry, spans = _geometry(x, weight, stride, padding, dilation, data_format)
+    if not may_equal(x.shape[1], weight.shape[0]):
+        raise ShapeError(f"a filter of {weight.spec} does not fit {x.shape[1]} channels")
+    stride, low, high = (geometry[key] for key in ("stride", "low", "high"))
+    least = [
+        add_sizes(size * step, span - step - before - after)
+        for size, span, step, before, after in zip(
+            x.sizes[2:], spans, stride, low, high, strict=True
+        )
+    ]
+    extra = per_axis("output_padding", output_padding, dimensions, least=0)
+    if output_size is None:
+        sizes = tuple(map(add_sizes, least, extra))
+    elif any(extra):
+        raise ShapeError("takes output_padding or output_size, but gets both")
+    else:
+        sizes = per_axis("output_size", output_size, dimensions)
+        extra = tuple(a - b if isinstance(b, int) else 0 for a, b in zip(sizes, least, strict=True))
+    if not all(0 <= added < step for added, step in zip(extra, stride, strict=True)):
+        raise ShapeError(
+            f"the output may grow by less than the stride {list(stride)}, not by {list(extra)}"
+        )
+    shape = (x.size(0), weight.size(1) * groups, *sizes)
+    y = x.emitter.emit(ConvInputGradOp, x, weight, **geometry, groups=groups, shape=shape)
+    return in_format(_with_bias(y, weight, bias), data_format)
+
+
+@operation
+def conv1d(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+) -> Value:
+    """`conv2d` for sequences."""
+    return convolve(x, weight, bias, stride, padding, dilation, groups, data_format, 1)
 
 
 @operation
@@ -78,4 +148,77 @@ def conv2d(
     `padding` is "SAME", "VALID", one number, `[height, width]`, `[top, bottom, left, right]`,
     or a pair for each of the four axes.
     """
-    return _convolve(x, weight, bias, stride, padding, dilation, groups, data_format, "zeros")
+    return convolve(x, weight, bias, stride, padding, dilation, groups, data_format, 2)
+
+
+@operation
+def conv3d(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    data_format: str = "NCDHW",
+) -> Value:
+    """`conv2d` for volumes."""
+    return convolve(x, weight, bias, stride, padding, dilation, groups, data_format, 3)
+
+
+@operation
+def conv1d_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+    output_size: Any = None,
+    data_format: str = "NCL",
+) -> Value:
+    """`conv2d_transpose` for sequences."""
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return _convolve_transposed(x, weight, bias, *options, data_format, 1)
+
+
+@operation
+def conv2d_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+    output_size: Any = None,
+    data_format: str = "NCHW",
+) -> Value:
+    """The gradient of `conv2d` by its images, for a filter of `[in, out / groups, height, width]`.
+
+    A stride leaves several output sizes possible. `output_size` picks one, or `output_padding`
+    adds to the smallest.
+    """
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return _convolve_transposed(x, weight, bias, *options, data_format, 2)
+
+
+@operation
+def conv3d_transpose(
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+    output_size: Any = None,
+    data_format: str = "NCDHW",
+) -> Value:
+    """`conv2d_transpose` for volumes."""
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return _convolve_transposed(x, weight, bias, *options, data_format, 3)

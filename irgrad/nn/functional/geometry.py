@@ -9,51 +9,58 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.tensor.manipulation import moveaxis
 
-LAYOUTS = {"NCHW": 1, "NHWC": 3}
-"""The channel axis of each data format."""
+FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
+"""The data formats for each number of spatial axes."""
 
 
-def channels_first(x: Value, data_format: str) -> Value:
-    require_choice("data_format", data_format, LAYOUTS)
+def channels_first(x: Value, data_format: str, dimensions: int) -> Value:
+    require_choice("data_format", data_format, FORMATS[dimensions])
     if x.rank != len(data_format):
         raise ShapeError(f"needs images in the format {data_format}, but gets {x.spec}")
-    return moveaxis(x, LAYOUTS[data_format], 1)
+    return moveaxis(x, data_format.index("C"), 1)
 
 
 def in_format(x: Value, data_format: str) -> Value:
     """The inverse of `channels_first`."""
-    return moveaxis(x, 1, LAYOUTS[data_format])
+    return moveaxis(x, 1, data_format.index("C"))
 
 
-def per_axis(name: str, given: Any) -> Axes:
-    """One positive number for the height and one for the width."""
+def per_axis(name: str, given: Any, dimensions: int, least: int = 1) -> Axes:
+    """A number for each spatial axis."""
     numbers = tuple(map(operator.index, as_list(given)))
-    if len(numbers) not in (1, 2) or min(numbers) < 1:
-        raise ShapeError(f"{name} must be one or two positive integers, but is {given}")
-    return numbers * (2 // len(numbers))
+    if len(numbers) not in (1, dimensions) or min(numbers) < least:
+        raise ShapeError(
+            f"{name} must be an integer of at least {least}, or a list of {dimensions}, "
+            f"but is {given}"
+        )
+    return numbers * (dimensions // len(numbers))
 
 
 def read_padding(
     padding: Any, x: Value, spans: Axes, stride: Axes, data_format: str
 ) -> tuple[Axes, Axes]:
     """The padding before and after each spatial axis of `x`, whose channels come first."""
+    count = len(spans)
     if isinstance(padding, str):
         require_choice("padding", padding.upper(), ("SAME", "VALID"))
         if padding.upper() == "VALID":
-            return (0, 0), (0, 0)
+            return (0,) * count, (0,) * count
         totals = list(map(_same_padding, x.shape[2:], spans, stride))
         return tuple(total // 2 for total in totals), tuple(total - total // 2 for total in totals)
     entries = as_list(padding)
-    if len(entries) == 4 and all(isinstance(entry, list | tuple) for entry in entries):
-        if any((*entries.pop(LAYOUTS[data_format]), *entries.pop(0))):
+    if len(entries) == x.rank and all(isinstance(entry, list | tuple) for entry in entries):
+        if any((*entries.pop(data_format.index("C")), *entries.pop(0))):
             raise ShapeError(f"cannot pad the batch or the channels, but padding is {padding}")
         entries = [side for pair in entries for side in pair]
     sides = tuple(map(operator.index, entries))
-    if len(sides) not in (1, 2, 4) or min(sides) < 0:
-        raise ShapeError(f"padding must be 1, 2 or 4 numbers, none negative, but is {padding}")
-    if len(sides) == 4:
+    if len(sides) not in (1, count, 2 * count) or min(sides) < 0:
+        raise ShapeError(
+            f"padding must be a number, or one or two for each of {count} axes, none negative, "
+            f"but is {padding}"
+        )
+    if len(sides) == 2 * count:
         return sides[::2], sides[1::2]
-    both = sides * (2 // len(sides))
+    both = sides * (count // len(sides))
     return both, both
 
 

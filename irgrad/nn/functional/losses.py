@@ -22,6 +22,7 @@ __all__ = [
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cross_entropy",
+    "dice_loss",
     "l1_loss",
     "mse_loss",
     "nll_loss",
@@ -251,3 +252,16 @@ def softmax_with_cross_entropy(
     if losses.rank < logits.rank:
         losses = losses.unsqueeze((to_axis(axis, logits),))
     return (losses, softmax(logits, axis)) if return_softmax else losses
+
+
+@operation
+def dice_loss(input: Value, label: Value, epsilon: float = 1e-5) -> Value:
+    """The mean over samples of 1 less the Dice overlap of the chances and the one-hot labels.
+
+    The classes are on the last axis of `input`, where `label` has the size 1.
+    """
+    if input.rank < 2 or common_shape(label.shape, (*input.shape[:-1], 1)) is None:
+        raise ShapeError(f"needs a label of shape [..., 1] for {input.spec}, but gets {label.spec}")
+    truth = one_hot(label.reshape(label.sizes[:-1]), input.size(-1)).astype(input.dtype)
+    axes = range(1, input.rank)
+    return mean(1 - (input * truth).sum(axes) * 2 / ((input + truth).sum(axes) + epsilon))

@@ -1,23 +1,64 @@
 """Normalisations, and the similarity of directions."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from irgrad.dialects.core import WindowsOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import common_shape, require_kind
+from irgrad.dialects.specs import Axes, common_shape, require_kind
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.arithmetic import divide
+from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.norms import vector_norm
 from irgrad.tensor.promotion import unify
-from irgrad.tensor.sizes import product, to_axis
+from irgrad.tensor.reductions import mean
+from irgrad.tensor.sizes import product, replaced, to_axis
 
-__all__ = ["batch_norm", "cosine_similarity", "layer_norm", "normalize"]
+__all__ = [
+    "batch_norm",
+    "cosine_similarity",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+    "rms_norm",
+]
 
 CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+
+
+def _standardized(x: Value, axes: Axes, epsilon: float) -> Value:
+    require_kind(x.spec, "f")
+    centre, excess, variance = moments(x, axes)
+    factor = 1 / (variance + epsilon).sqrt()
+    return (x - spread(centre, axes, x)) * spread(factor, axes, x) - spread(
+        excess * factor, axes, x
+    )
+
+
+def _last_axes(x: Value, shape: tuple[int, ...]) -> Axes:
+    if not shape or common_shape(x.shape[-len(shape) :], shape) is None:
+        raise ShapeError(f"needs a tensor whose shape ends in {list(shape)}, but gets {x.spec}")
+    return tuple(range(x.rank - len(shape), x.rank))
+
+
+def _affine(y: Value, weight: Value | None, bias: Value | None, shape: Any) -> Value:
+    if weight is not None:
+        y = y * weight.reshape(shape).broadcast_like(y)
+    return y if bias is None else y + bias.reshape(shape).broadcast_like(y)
+
+
+def _channel_axis(x: Value, data_format: str, least_rank: int) -> int:
+    require_choice("data_format", data_format, CHANNEL_AXES)
+    if x.rank < least_rank:
+        raise ShapeError(f"needs at least {least_rank} axes, but gets {x.spec}")
+    return CHANNEL_AXES[data_format] % x.rank
 
 
 @operation
@@ -29,17 +70,82 @@ def layer_norm(
     epsilon: float = 1e-5,
 ) -> Value:
     """Standardises the last axes, which have `normalized_shape`, and scales and shifts them."""
-    require_kind(x.spec, "f")
     shape = tuple(as_list(normalized_shape))
-    if not shape or common_shape(x.shape[-len(shape) :], shape) is None:
-        raise ShapeError(f"needs a tensor whose shape ends in {list(shape)}, but gets {x.spec}")
-    axes = tuple(range(x.rank - len(shape), x.rank))
-    centre, excess, variance = moments(x, axes)
-    factor = 1 / (variance + epsilon).sqrt()
-    y = (x - spread(centre, axes, x)) * spread(factor, axes, x) - spread(excess * factor, axes, x)
-    if weight is not None:
-        y = y * weight.reshape(shape).broadcast_like(y)
-    return y if bias is None else y + bias.reshape(shape).broadcast_like(y)
+    return _affine(_standardized(x, _last_axes(x, shape), epsilon), weight, bias, shape)
+
+
+@operation
+def rms_norm(
+    input: Value, normalized_shape: Any, weight: Value | None = None, eps: float = 1e-5
+) -> Value:
+    """Divides the last axes, which have `normalized_shape`, by their root mean square."""
+    require_kind(input.spec, "f")
+    axes = _last_axes(input, shape := tuple(as_list(normalized_shape)))
+    factor = 1 / (mean(input * input, axes) + eps).sqrt()
+    return _affine(input * spread(factor, axes, input), weight, None, shape)
+
+
+@operation
+def group_norm(
+    x: Value,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    data_format: str = "NCHW",
+) -> Value:
+    """Standardises each sample's groups of channels, and scales and shifts each channel."""
+    axis = _channel_axis(x, data_format, 2)
+    channels = x.shape[axis]
+    if not isinstance(channels, int) or num_groups < 1 or channels % num_groups:
+        raise ShapeError(
+            f"{num_groups} groups do not divide the channels on axis {axis} of {x.spec}"
+        )
+    grouped = x.reshape(replaced(x.sizes, axis, num_groups, channels // num_groups))
+    y = _standardized(grouped, all_but(axis, grouped)[1:], epsilon).reshape(x.sizes)
+    return _affine(y, weight, bias, replaced([1] * x.rank, axis, channels))
+
+
+@operation
+def instance_norm(
+    x: Value,
+    running_mean: Value | None = None,
+    running_var: Value | None = None,
+    weight: Value | None = None,
+    bias: Value | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.9,
+    eps: float = 1e-5,
+    data_format: str = "NCHW",
+) -> Value:
+    """Standardises each channel of each sample, and scales and shifts it.
+
+    It keeps no running statistics, so `momentum` has nothing to act on.
+    """
+    reject(running_mean=running_mean, running_var=running_var)
+    require_choice("use_input_stats", use_input_stats, (True,))
+    axis = _channel_axis(x, data_format, 3)
+    y = _standardized(x, all_but(axis, x)[1:], eps)
+    return _affine(y, weight, bias, replaced([1] * x.rank, axis, x.size(axis)))
+
+
+@operation
+def local_response_norm(
+    x: Value,
+    size: int,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    data_format: str = "NCHW",
+) -> Value:
+    """`x / (k + alpha * m) ** beta`, where `m` is the mean square of `size` nearby channels."""
+    require_kind(x.spec, "f")
+    if size < 1:
+        raise ShapeError(f"size must be positive, but is {size}")
+    axis, others = _channel_axis(x, data_format, 3), (0,) * (x.rank - 1)
+    squares = moveaxis(x * x, axis, -1).pad((*others, size // 2), (*others, (size - 1) // 2))
+    nearby = x.emitter.emit(WindowsOp, squares, window=(size,), stride=(1,), dilation=(1,))
+    return x / (moveaxis(nearby.sum([x.rank]), -1, axis) * (alpha / size) + k) ** beta
 
 
 def batch_norm(
@@ -96,6 +202,29 @@ def _normalize_channels(
 
 
 _batch_norm = operation(_normalize_channels, "batch_norm")
+
+
+def _scale_by_totals(x: Value, count: Value, total: Value, squares: Value) -> Value:
+    centred = x - (total / count).broadcast_like(x)
+    return centred * (count / squares).sqrt().broadcast_like(x)
+
+
+_data_norm = operation(_scale_by_totals, "data_norm")
+
+
+def normalize_by_totals(
+    x: Tensor, totals: Sequence[Tensor], decay: float, epsilon: float
+) -> Tensor:
+    """Standardises columns by a count, a sum and a sum of squares, and adds `x` to those."""
+    result = _data_norm(x, *totals)
+    with recording("data_norm") as recorder:
+        batch, olds = recorder.read(x), list(map(recorder.read, totals))
+        centred = batch - (olds[1] / olds[0]).broadcast_like(batch)
+        terms = batch.full_like(1), batch, centred * centred + epsilon
+        for tensor, old, term in zip(totals, olds, terms, strict=True):
+            new = (old * decay + term.sum([0])).stop_gradient()
+            recorder.rebind(tensor, recorder.emit(BatchNormChoiceOp, new, old))
+    return result
 
 
 @operation
