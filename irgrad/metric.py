@@ -1,23 +1,25 @@
 """Measures of a model's quality."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from irgrad.dialects.core import GatherOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import FLOAT32, INT64, common_shape
 from irgrad.dialects.value import Value
-from irgrad.frontend.arguments import reject
-from irgrad.frontend.recording import constant_operation
-from irgrad.tensor.reductions import mean
+from irgrad.frontend.arguments import as_list
+from irgrad.frontend.recording import constant_operation, operation
+from irgrad.frontend.tensor import Tensor
+from irgrad.tensor.creation import assign
+from irgrad.tensor.manipulation import flatten, numel
+from irgrad.tensor.reductions import argmax, mean
 
 
-@constant_operation
-def accuracy(
-    input: Value, label: Value, k: int = 1, correct: Any = None, total: Any = None
-) -> Value:
-    """The share of rows whose label is among the `k` highest scores. Ties go to the first class."""
-    reject(correct=correct, total=total)
+def _places(input: Value, label: Value) -> Value:
+    """How many classes come ahead of each row's label. Ties go to the first class."""
     fits = common_shape(label.shape, (input.shape[:1] + (1,))[: label.rank]) is not None
     if input.rank != 2 or not label.rank or not fits:
         raise ShapeError(f"needs one label for each row, but gets {input.spec} and {label.spec}")
@@ -25,4 +27,79 @@ def accuracy(
     own = spread(input.emitter.emit(GatherOp, input, classes, batch=1), (1,), input)
     is_earlier = input.positions(1) < spread(classes, (1,), input)
     is_ahead = ~(input <= own) | (input.equal(own) & is_earlier)
-    return mean((is_ahead.astype(INT64).sum([1]) < k).astype(FLOAT32))
+    return is_ahead.astype(INT64).sum([1])
+
+
+def _count_hits(input: Value, label: Value, k: int) -> tuple[Value, Value, Value]:
+    is_hit = _places(input, label) < k
+    return mean(is_hit.astype(FLOAT32)), is_hit.astype(INT64).sum(), numel(is_hit)
+
+
+_accuracy = operation(_count_hits, "accuracy", differentiable=False)
+
+
+def accuracy(
+    input: Tensor,
+    label: Tensor,
+    k: int = 1,
+    correct: Tensor | None = None,
+    total: Tensor | None = None,
+    name: str | None = None,
+) -> Tensor:
+    """The share of rows whose label is among the `k` highest scores. Ties go to the first class.
+
+    `correct` and `total` are assigned the number of such rows, and of all rows.
+    """
+    share, *counts = _accuracy(input, label, k)
+    for count, target in zip(counts, (correct, total), strict=True):
+        if target is not None:
+            assign(count.astype(target.dtype).reshape(target.shape), target)
+    return share if name is None else share.clone(name=name)
+
+
+@constant_operation
+def hits_by_place(pred: Value, label: Value, count: int) -> Value:
+    is_one_hot = label.rank == pred.rank and label.shape[-1] != 1
+    classes = argmax(label, -1) if is_one_hot else label
+    places = _places(flatten(pred, 0, -2), flatten(classes)).unsqueeze((1,))
+    grid = places.broadcast([places.size(0), count])
+    return grid.equal(grid.positions(1)).astype(FLOAT32).reshape([*pred.sizes[:-1], count])
+
+
+class Accuracy:
+    """Adds up the top-k accuracy of many batches, for each k of `topk`."""
+
+    def __init__(self, topk: Sequence[int] = (1,), name: str | None = None) -> None:
+        self.topk, self._name = as_list(topk), name or "acc"
+        if min(self.topk, default=0) < 1:
+            raise ValueError(f"topk must hold positive numbers, but is {topk}")
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets the batches so far."""
+        self._hits, self._rows = np.zeros(len(self.topk)), 0
+
+    def compute(self, pred: Tensor, label: Tensor) -> Tensor:
+        """For each row and each of the first `max(topk)` places, 1 if the label has that place."""
+        return hits_by_place(pred, label, max(self.topk))
+
+    def update(self, correct: Any) -> Any:
+        """Adds a value of `compute`, and returns the accuracy of that batch."""
+        places = np.asarray(correct)
+        hits = np.array([places[..., :k].sum() for k in self.topk], float)
+        rows = int(np.prod(places.shape[:-1]))
+        self._hits, self._rows = self._hits + hits, self._rows + rows
+        return self._shares(hits, rows)
+
+    def accumulate(self) -> Any:
+        """The accuracy since `reset`: a number, or a list if `topk` has several."""
+        return self._shares(self._hits, self._rows)
+
+    def name(self) -> list[str]:
+        """A name for each result."""
+        return [self._name] if self.topk == [1] else [f"{self._name}_top{k}" for k in self.topk]
+
+    @staticmethod
+    def _shares(hits: np.ndarray, rows: int) -> Any:
+        shares = (hits / max(rows, 1)).tolist()
+        return shares if len(shares) > 1 else shares[0]

@@ -100,3 +100,11 @@ def check(request, exe, start):
             np.testing.assert_array_equal(got, expected, strict=True)
 
     return compare
+
+
+@pytest.fixture
+def in_float64():
+    """Layers create float64 parameters."""
+    paddle.set_default_dtype("float64")
+    yield
+    paddle.set_default_dtype("float32")

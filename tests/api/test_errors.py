@@ -88,12 +88,16 @@ AT_THE_OP = [
         ValueError,
         "a window of [3, 3] does not fit in [2, 2]",
     ),
-    (lambda: F.max_pool2d(t(1, 1, 4, 4), 0), ValueError, "kernel_size must be one or two positive"),
+    (
+        lambda: F.max_pool2d(t(1, 1, 4, 4), 0),
+        ValueError,
+        "kernel_size must be an integer of at least 1",
+    ),
     (lambda: F.max_pool2d(t(1, 1, 4, 4), 2, 2, 2), ValueError, "leaves a window of [2, 2] empty"),
     (
         lambda: F.max_pool2d(t(1, 1, 4, 4), 2, 2, -1),
         ValueError,
-        "padding must be 1, 2 or 4 numbers",
+        "padding must be a number, or one or two for each",
     ),
     (lambda: F.max_pool2d(t(1, 1, 4, 4), 2, 2, [[1, 1]] * 4), ValueError, "cannot pad the batch"),
     (lambda: F.max_pool2d(t(1, 1, -1, 4), 2, 2, "same"), ValueError, "needs a known height"),

@@ -207,3 +207,30 @@ def test_gradient_is_right_at_zero_and_finite_far_out(exe, function, slope):
     x = paddle.to_tensor([0.0, -1e4, 1e4], stop_gradient=False)
     (got,) = exe.run(fetch_list=paddle.static.gradients(function(x), x))
     assert got[0] == slope and sorted(got[1:]) == [0, 1]
+
+
+def test_dice_loss(check):
+    overlap = CHANCES[range(4), LABELS].reshape(2, 2).sum(1)
+    expected = (1 - 2 * overlap / (4 + 1e-5)).mean()
+    check(F.dice_loss, expected, CHANCES.reshape(2, 2, 5), LABELS.reshape(2, 2, 1))
+
+
+def test_cross_entropy_of_a_lone_vector(check):
+    check(F.cross_entropy, NLL[0], X[0], LABELS[0])
+
+
+def test_accuracy_counts_rows_and_adds_up_batches(exe):
+    scores = paddle.static.data("x", [None, 5], "float64")
+    labels = paddle.static.data("y", [None], "int64")
+    correct, total = paddle.zeros([], "int32"), paddle.zeros([1], "int64")
+    paddle.static.accuracy(scores, labels, 3, correct, total)
+    metric = paddle.metric.Accuracy(topk=(1, 3))
+    fetches = [metric.compute(scores, labels), correct, total]
+    places = (X[range(4), LABELS, None] < X).sum(1)
+    for rows in (slice(1), slice(1, 4)):
+        hits, *counts = exe.run(None, {"x": X[rows], "y": LABELS[rows]}, fetches)
+        assert [each.item() for each in counts] == [(places[rows] < 3).sum(), len(hits)]
+        assert metric.update(hits) == [(places[rows] < k).mean() for k in (1, 3)]
+    assert metric.accumulate() == [(places < k).mean() for k in (1, 3)]
+    metric.reset()
+    assert metric.accumulate() == [0, 0]

@@ -208,3 +208,66 @@ def test_sequence_mask(check):
 def test_bad_arguments(build, message):
     with pytest.raises(ValueError, match=message):
         build(static.data("x", X.shape, "float32"))
+
+
+MAPS, GAINS = (np.random.default_rng(5).normal(size=shape) for shape in [(2, 4, 3, 5), 4])
+
+
+def in_groups(count):
+    rows = MAPS.reshape(2, count, -1)
+    rows = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 1e-5)
+    return rows.reshape(MAPS.shape) * GAINS[:, None, None] + 1
+
+
+def local_response():
+    squares = np.stack([(MAPS[:, max(c - 2, 0) : c + 2] ** 2).sum(1) for c in range(4)], 1)
+    return MAPS / (2 + 0.5 * squares / 4) ** 0.75
+
+
+AFFINE = nn.initializer.Assign(GAINS), nn.initializer.Constant(1)
+BY_SAMPLE = {
+    "group": (lambda x: static.nn.group_norm(x, 2, 1e-5, *AFFINE), in_groups(2), 1),
+    "group, channels last": (
+        lambda x: static.nn.group_norm(x, 2, 1e-5, *AFFINE, data_layout="NHWC"),
+        in_groups(2),
+        3,
+    ),
+    "instance": (lambda x: static.nn.instance_norm(x, 1e-5, *AFFINE), in_groups(4), 1),
+    "instance, channels last": (
+        lambda x: nn.InstanceNorm2D(4, 1e-5, 0.9, *AFFINE, "NHWC")(x),
+        in_groups(4),
+        3,
+    ),
+    "local response": (lambda x: nn.LocalResponseNorm(4, 0.5, k=2)(x), local_response(), 1),
+    "local response, channels last": (
+        lambda x: nn.LocalResponseNorm(4, 0.5, k=2, data_format="NHWC")(x),
+        local_response(),
+        3,
+    ),
+    "root mean square": (
+        lambda x: nn.RMSNorm(4, weight_attr=AFFINE[0])(x),
+        MAPS / np.sqrt((MAPS**2).mean(1, keepdims=True) + 1e-5) * GAINS[:, None, None],
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BY_SAMPLE)
+def test_normalisation_of_each_sample(check, in_float64, name):
+    function, expected, channel_axis = BY_SAMPLE[name]
+    check(function, *(np.moveaxis(x, 1, channel_axis) for x in (expected, MAPS)))
+
+
+def test_data_norm_learns_from_each_batch_unless_testing(exe, start, main):
+    first = {"batch_size": 4, "batch_sum": 2, "batch_square": 9, "scale_w": 3}
+    options = {"summary_decay_rate": 0.5, "enable_scale_and_shift": True}
+    y = static.nn.data_norm(static.data("x", [None, 5], "float64"), None, 0.1, first, **options)
+    start()
+    count, total, squares = 4, 2, 9
+    for program, x in zip([main, main.clone(for_test=True), main, main], MAPS[0], strict=True):
+        centred = x - total / count
+        (got,) = exe.run(program, {"x": x}, [y])
+        np.testing.assert_allclose(got, 3 * centred * np.sqrt(count / squares))
+        if program is main:
+            count, total = count / 2 + 3, total / 2 + x.sum(0)
+            squares = squares / 2 + (centred**2 + 0.1).sum(0)
