@@ -1,5 +1,6 @@
-"""Where Paddle keeps `autograd.jvp` and `autograd.vjp`."""
+"""Where Paddle keeps `ModelAverage`, `autograd.jvp` and `autograd.vjp`."""
 
 from irgrad import autograd
+from irgrad.optimizer.averaging import ModelAverage
 
-__all__ = ["autograd"]
+__all__ = ["ModelAverage", "autograd"]

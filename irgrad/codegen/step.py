@@ -59,6 +59,10 @@ def signature_of(function: FuncOp, on_gpu: bool = False) -> Signature:
         raise IRError(message).at(dynamic[0].location)
     for op in ops:
         _require_lowered(op, on_gpu)
+        inherits = isinstance(op, LaunchOp) and op.attrs["inherits"]
+        if inherits and not dynamic and place_of(op.results[0]) != "parameter":
+            message = "inherits a parameter, so it must follow its readers and all that can fail"
+            raise IRError(message).at(op.location, op.name)
     given = [size for argument in function.args for size in spec_of(argument.type).shape]
     found = [size for op in dynamic for result in op.results for size in spec_of(result.type).shape]
     found += [op.attrs["symbol"] for op in dynamic if isinstance(op, SizeOp)]

@@ -51,3 +51,13 @@ class DataOp(ConstantOp):
 def inputs_of(function: FuncOp) -> list[SSAValue]:
     block = function.body.block
     return [*block.args, *(op.results[0] for op in block.ops if isinstance(op, DataOp))]
+
+
+def is_update(old: SSAValue, new: SSAValue) -> bool:
+    """Whether `old` is a parameter, and the only use of `new` is to become its next value."""
+    source, user = old.owner, new.get_user_of_unique_use()
+    return (
+        isinstance(source, ParameterOp)
+        and isinstance(user, SetParameterOp)
+        and source.attrs["parameter_name"] == user.attrs["parameter_name"]
+    )

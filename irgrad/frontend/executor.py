@@ -81,6 +81,9 @@ class Executor:
             if plan.random_position is not None:
                 inputs.insert(plan.random_position, random_state)
 
+        for setting in plan.settings:
+            if setting.source is not None:
+                scope.write(setting.name, np.array(float(setting.source())))
         version, state = plan.binding
         try:
             if watchers:

@@ -15,7 +15,7 @@ from irgrad.frontend.arguments import as_list
 from irgrad.frontend.copying import export, input_names
 from irgrad.frontend.scope import Scope
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, module_of
-from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor import Setting, Tensor
 from irgrad_runtime.cuda.driver import Device
 
 
@@ -48,6 +48,8 @@ class Plan:
         self.reads = {
             op.attrs["parameter_name"]: op.spec for op in ops if isinstance(op, ParameterOp)
         }
+        read = map(recorder.tensors.get, self.reads)
+        self.settings = [tensor for tensor in read if isinstance(tensor, Setting)]
         self.binding: tuple[object, tuple] = (None, ())
         """The version of the scope that was last used, and its buffers."""
 

@@ -47,9 +47,13 @@ def current_recorder() -> Recorder:
 
 @contextmanager
 def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
-    """Spans one API call. Its ops, and its errors, carry the line of the user's call."""
+    """Spans one API call. Its ops, and its errors, carry the line of the user's call.
+
+    All that is called during an update is part of that update.
+    """
     recorder = current_recorder()
     outer = recorder.location, recorder.role, recorder.busy
+    role = "update" if recorder.role == "update" else role
     recorder.location, recorder.role, recorder.busy = caller_location(), role, True
     try:
         yield recorder

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -109,6 +109,12 @@ class Tensor:
         def __getitem__(self, index: Any) -> Tensor: ...
 
 
+class Setting(Tensor):
+    """A persistable float64 number. If it has a `source`, each run first takes it from there."""
+
+    source: Callable[[], float] | None = None
+
+
 class Parameter(Tensor):
     """A persistable tensor that optimizers train."""
 
@@ -123,6 +129,7 @@ class Parameter(Tensor):
         super().__init__(name, spec, stop_gradient=not trainable, persistable=True)
         self.optimize_attr = {"learning_rate": learning_rate}
         self.regularizer = regularizer
+        self.need_clip = self.do_model_average = True
 
     @property
     def trainable(self) -> bool:

@@ -4,6 +4,7 @@ from irgrad.nn import functional as functional
 from irgrad.nn import initializer as initializer
 from irgrad.nn.attention import *
 from irgrad.nn.cells import *
+from irgrad.nn.clip import *
 from irgrad.nn.convolution import *
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.layer import LayerList as LayerList

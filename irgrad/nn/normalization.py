@@ -257,6 +257,8 @@ class BatchNorm(_BatchNorm):
         self._configure(momentum, epsilon, data_layout, is_frozen)
         names = moving_mean_name, moving_variance_name
         self._create_state(num_channels, param_attr, bias_attr, names)
+        for statistic in (self._mean, self._variance):
+            statistic.do_model_average = do_model_average_for_mean_and_var
 
     def forward(self, input: Tensor) -> Tensor:
         return self._activate(super().forward(input))

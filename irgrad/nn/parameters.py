@@ -57,6 +57,7 @@ def parameter_of(
     name = attr.name or names.generate(f"{owner}.{'b' if is_bias else 'w'}")
     usual = XavierUniform() if spec.is_float and not is_bias else Constant(0)
     parameter = Parameter(name, spec, attr.trainable, attr.learning_rate, attr.regularizer)
+    parameter.need_clip, parameter.do_model_average = attr.need_clip, attr.do_model_average
     return declare(parameter, (attr.initializer or default or usual).sample)
 
 

@@ -1,23 +1,85 @@
-"""Adam, and its form with decoupled weight decay."""
+"""Adam and its relatives, which keep running means and correct them for starting at zero."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from irgrad.dialects.value import Value
-from irgrad.frontend.recording import current_recorder
+from irgrad.frontend.arguments import require_callable
+from irgrad.frontend.program import Block
+from irgrad.frontend.recording import current_recorder, recording
+from irgrad.frontend.sparse_rows import SparseRows
 from irgrad.frontend.tensor import Tensor
-from irgrad.optimizer.optimizer import SCALAR, Optimizer, repeated
+from irgrad.optimizer.lr import LRScheduler
+from irgrad.optimizer.optimizer import SCALAR
+from irgrad.optimizer.rule import RuleOptimizer, repeated, require_fractions, require_nonnegative
 
 
-class Adam(Optimizer):
+class _Moments(RuleOptimizer):
+    """Parameters that are first updated together share one count of steps."""
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Iterable[Tensor] | None = None,
+        weight_decay: Any = None,
+        grad_clip: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        require_fractions(beta1=beta1, beta2=beta2)
+        require_nonnegative(epsilon=epsilon)
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+        self._leaders: dict[str, str] = {}
+        """For each parameter, the one whose slots hold the powers of the betas."""
+        self._corrections: dict[str, tuple[Value, Value]] = {}
+        """For each leader, what `_correction` gives for this step."""
+
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
+        new = [each.name for each in parameters if each.name not in self._leaders]
+        self._leaders |= {name: new[0] for name in new}
+        with recording(type(self).__name__):
+            for leader in dict.fromkeys(self._leaders[each.name] for each in parameters):
+                first = 1 - self._next_power(f"{leader}_beta1_pow_acc", self._beta1)
+                self._corrections[leader] = self._correction(leader, first)
+
+    def _correction(self, leader: str, first: Value) -> tuple[Value, Value]:
+        """The factor on the step, and the epsilon, that go with the uncorrected means."""
+        second = (1 - self._next_power(f"{leader}_beta2_pow_acc", self._beta2)).sqrt()
+        return second / first, second * self._epsilon
+
+    def _next_power(self, key: str, beta: float) -> Value:
+        slot, recorder = self._slot(key, SCALAR, beta), current_recorder()
+        power = recorder.read(slot)
+        recorder.rebind(slot, power * beta)
+        return power
+
+    def _direction(self, parameter: Tensor, gradient: Value) -> tuple[Value, Value]:
+        """The direction of the step, and a `SCALAR` factor on it."""
+        mean = self._average("moment1", parameter, gradient, self._beta1)
+        square = self._square(parameter, gradient)
+        factor, epsilon = self._corrections[self._leaders[parameter.name]]
+        return mean / (square.sqrt() + repeated(epsilon, mean)), factor
+
+    def _square(self, parameter: Tensor, gradient: Value) -> Value:
+        return self._average("moment2", parameter, gradient * gradient, self._beta2)
+
+    def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
+        direction, factor = self._direction(parameter, gradient)
+        return value - repeated(rate * factor, value) * direction
+
+
+class Adam(_Moments):
     """Steps against the running mean of the gradient, over the root of that of its square.
 
-    Parameters that are first updated together share one count of steps.
+    With `lazy_mode`, a table's rows that are not looked up stay as they are, and so do their means.
     """
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float | LRScheduler = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -30,42 +92,19 @@ class Adam(Optimizer):
         amsgrad: bool = False,
         name: str | None = None,
     ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        if not (0 <= beta1 < 1 and 0 <= beta2 < 1 and epsilon >= 0):
-            raise ValueError(
-                f"needs betas in [0, 1) and epsilon >= 0, but gets {beta1}, {beta2} and {epsilon}"
-            )
-        self._beta1, self._beta2, self._epsilon, self._amsgrad = beta1, beta2, epsilon, amsgrad
-        self._leaders: dict[str, str] = {}
-        """For each parameter, the one whose slots hold the powers of the betas."""
-        self._corrections: dict[str, tuple[Value, Value]] = {}
-        """For each leader, this step's factor on the rate, and its epsilon."""
-
-    def _begin_step(self, parameters: Sequence[Tensor]) -> None:
-        new = [each.name for each in parameters if each.name not in self._leaders]
-        self._leaders |= {name: new[0] for name in new}
-        for leader in dict.fromkeys(self._leaders[each.name] for each in parameters):
-            first = 1 - self._next_power(f"{leader}_beta1_pow_acc", self._beta1)
-            second = (1 - self._next_power(f"{leader}_beta2_pow_acc", self._beta2)).sqrt()
-            self._corrections[leader] = second / first, second * self._epsilon
-
-    def _next_power(self, key: str, beta: float) -> Value:
-        slot, recorder = self._slot(key, SCALAR, beta), current_recorder()
-        power = recorder.read(slot)
-        recorder.rebind(slot, power * beta)
-        return power
-
-    def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
-        beta1, beta2 = self._beta1, self._beta2
-        mean = self._accumulate("moment1", parameter, lambda m: m * beta1 + gradient * (1 - beta1))
-        square = self._accumulate(
-            "moment2", parameter, lambda v: v * beta2 + gradient * gradient * (1 - beta2)
+        super().__init__(
+            learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name
         )
+        self._lazy_mode, self._amsgrad = lazy_mode, amsgrad
+
+    def _sparse_rows(self, gradient: Value) -> SparseRows | None:
+        return SparseRows.of(gradient, only_if_cheaper=False) if self._lazy_mode else None
+
+    def _square(self, parameter: Tensor, gradient: Value) -> Value:
+        square = super()._square(parameter, gradient)
         if self._amsgrad:
-            square = self._accumulate("moment2_max", parameter, square.maximum)
-        factor, epsilon = self._corrections[self._leaders[parameter.name]]
-        direction = mean / (square.sqrt() + repeated(epsilon, value))
-        return value - repeated(rate * factor, value) * direction
+            return self._accumulate("moment2_max", parameter, square.maximum)
+        return square
 
 
 class AdamW(Adam):
@@ -77,7 +116,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float | LRScheduler = 0.001,
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -100,18 +139,72 @@ class AdamW(Adam):
             parameters,
             None,
             grad_clip,
+            lazy_mode,
             amsgrad=amsgrad,
             name=name,
         )
-        self._decay, self._ratio, self._decays = (
-            float(weight_decay),
-            lr_ratio,
-            apply_decay_param_fun,
+        require_callable(True, lr_ratio=lr_ratio, apply_decay_param_fun=apply_decay_param_fun)
+        self._decay, self._ratio = float(weight_decay), lr_ratio
+        self._decays = apply_decay_param_fun
+
+    def _scaled_rate(self, parameter: Tensor, rate: Value) -> Value:
+        return rate if self._ratio is None else rate * self._ratio(parameter)
+
+    def _shrunk(self, parameter: Tensor, value: Value, rate: Value) -> Value:
+        if self._decay and (self._decays is None or self._decays(parameter.name)):
+            return value * repeated(1 - rate * self._decay, value)
+        return value
+
+
+class Adamax(_Moments):
+    """Adam that divides by a decaying maximum of the gradient's size."""
+
+    def _correction(self, leader: str, first: Value) -> tuple[Value, Value]:
+        return 1 / first, first.full_like(self._epsilon)
+
+    def _direction(self, parameter: Tensor, gradient: Value) -> tuple[Value, Value]:
+        factor, epsilon = self._corrections[self._leaders[parameter.name]]
+        mean = self._average("moment", parameter, gradient, self._beta1)
+        peak = self._accumulate(
+            "inf_norm",
+            parameter,
+            lambda old: abs(gradient).maximum(old * self._beta2 + repeated(epsilon, old)),
         )
+        return mean / peak, factor
+
+
+class Lamb(_Moments):
+    """Takes Adam's step plus weight decay, scaled to `learning_rate` times the parameter's norm.
+
+    A parameter that has no weight decay takes Adam's own step, unless `always_adapt`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        lamb_weight_decay: float = 0.01,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        parameters: Iterable[Tensor] | None = None,
+        grad_clip: Any = None,
+        exclude_from_weight_decay_fn: Callable[[Tensor], bool] | None = None,
+        multi_precision: bool = False,
+        always_adapt: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, name)
+        require_nonnegative(lamb_weight_decay=lamb_weight_decay)
+        require_callable(True, exclude_from_weight_decay_fn=exclude_from_weight_decay_fn)
+        self._decay, self._always_adapt = lamb_weight_decay, always_adapt
+        self._excludes = exclude_from_weight_decay_fn
 
     def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
-        if self._ratio is not None:
-            rate = rate * self._ratio(parameter)
-        if self._decays is None or self._decays(parameter.name):
-            value = value * repeated(1 - rate * self._decay, value)
-        return super()._updated(parameter, value, gradient, rate)
+        decay = 0 if self._excludes and self._excludes(parameter) else self._decay
+        if not (decay or self._always_adapt):
+            return super()._updated(parameter, value, gradient, rate)
+        direction, factor = self._direction(parameter, gradient)
+        step = repeated(factor, value) * direction + value * decay
+        size, length = ((x * x).sum().sqrt() for x in (value, step))
+        trust = ((size > 0) & (length > 0)).where(size / length, 1)
+        return value - repeated(rate.astype(value.dtype) * trust, value) * step

@@ -1,4 +1,4 @@
-"""What all optimizers share: the backward pass, the learning rate, weight decay and slots."""
+"""What all optimizers share: the backward pass, the rate, clipping, weight decay and slots."""
 
 from collections.abc import Iterable, Sequence
 from numbers import Real
@@ -9,70 +9,89 @@ import numpy as np
 from irgrad.dialects.specs import FLOAT64, TensorSpec
 from irgrad.dialects.value import Value
 from irgrad.frontend import names
-from irgrad.frontend.arguments import reject
+from irgrad.frontend.arguments import reject, require_callable
 from irgrad.frontend.backward import append_backward
 from irgrad.frontend.operation import Operation
 from irgrad.frontend.program import (
+    Block,
     Program,
     default_startup_program,
     program_guard,
     program_of,
 )
-from irgrad.frontend.recording import current_recorder, recording
+from irgrad.frontend.recording import recording
 from irgrad.frontend.scope import global_scope
-from irgrad.frontend.state import declare
-from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.frontend.state import declare, fixed_spec
+from irgrad.frontend.tensor import Parameter, Setting, Tensor
 from irgrad.nn.initializer import Constant
+from irgrad.optimizer.lr import LRScheduler
 from irgrad.regularizer import L2Decay, WeightDecayRegularizer
 
 SCALAR = TensorSpec((), FLOAT64)
 """The spec of the learning rate and of other numbers that a step computes only once."""
 
-
-def repeated(scalar: Value, x: Value) -> Value:
-    """A 0-d value as an operand to go with `x`."""
-    return scalar.astype(x.dtype).broadcast_like(x)
+Pair = tuple[Tensor, Tensor]
+"""A parameter and its gradient."""
 
 
 class Optimizer:
-    """Appends parameter updates to a program. A subclass gives `_updated`."""
+    """Appends parameter updates to a program.
+
+    A subclass gives `_append_optimize_op`, and may give `_create_accumulators` and
+    `_finish_update`. They are written with the API's functions, and `assign` their results.
+    """
 
     def __init__(
         self,
-        learning_rate: float,
+        learning_rate: float | LRScheduler,
         parameters: Iterable[Tensor] | None = None,
         weight_decay: float | WeightDecayRegularizer | None = None,
         grad_clip: Any = None,
         name: str | None = None,
     ) -> None:
-        reject(grad_clip=grad_clip)
-        if isinstance(parameters, Tensor):
-            raise TypeError("parameters must be a list of Tensors, not one Tensor")
-        self._parameters = None if parameters is None else list(parameters)
-        self._learning_rate, self._name = _checked_rate(learning_rate), name
+        require_callable(optional=True, grad_clip=grad_clip)
+        self._parameters = listed_parameters(parameters)
+        self._learning_rate = (
+            learning_rate
+            if isinstance(learning_rate, LRScheduler)
+            else _checked_rate(learning_rate)
+        )
+        self._grad_clip, self._name = grad_clip, name
         self._regularizer = (
             weight_decay
             if isinstance(weight_decay, WeightDecayRegularizer | None)
             else L2Decay(float(weight_decay))
         )
         self._slots: dict[str, Tensor] = {}
+        self._rate: Setting | None = None
         self._startups: set[Program] = set()
 
     def get_lr(self) -> float:
         """The learning rate that the next step in the global scope uses."""
-        rate, scope = self._slots.get("learning_rate"), global_scope()
-        if rate is None or rate.name not in scope:
+        if isinstance(self._learning_rate, LRScheduler):
+            return self._learning_rate()
+        if self._rate is None or self._rate.name not in global_scope():
             return self._learning_rate
-        return scope.read(rate.name).item()
+        return global_scope().read(self._rate.name).item()
 
     def set_lr(self, value: float) -> None:
         """Changes the rate in the global scope and the startup program. Nothing is compiled."""
-        self._learning_rate = _checked_rate(value)
-        if (rate := self._slots.get("learning_rate")) is not None:
-            global_scope().write(rate.name, np.array(self._learning_rate))
+        if isinstance(self._learning_rate, LRScheduler):
+            raise RuntimeError("set_lr cannot change a rate that an LRScheduler gives")  # noqa: TRY004
+        self._learning_rate = rate = _checked_rate(value)
+        if self._rate is not None:
+            global_scope().write(self._rate.name, np.array(rate))
             for startup in self._startups:
-                if rate.name in startup.recorder.writes:
-                    startup.recorder.refill(rate, self._learning_rate)
+                if self._rate.name in startup.recorder.writes:
+                    startup.recorder.refill(self._rate, rate)
+
+    def set_lr_scheduler(self, scheduler: LRScheduler) -> None:
+        """Takes the rate from `scheduler` from the next run on. Nothing is compiled."""
+        if not isinstance(scheduler, LRScheduler):
+            raise TypeError(f"expected an LRScheduler, but got {type(scheduler).__name__}")
+        self._learning_rate = scheduler
+        if self._rate is not None:
+            self._rate.source = scheduler
 
     def backward(
         self,
@@ -81,7 +100,7 @@ class Optimizer:
         parameters: Iterable[Tensor | str] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
         callbacks: Any = None,
-    ) -> list[tuple[Tensor, Tensor]]:
+    ) -> list[Pair]:
         """Appends the backward pass of `loss`, and pairs each parameter with its gradient."""
         chosen = self._parameters if parameters is None else parameters
         return append_backward(loss, chosen, no_grad_set, callbacks)
@@ -97,22 +116,18 @@ class Optimizer:
                 "through no tensor with stop_gradient set"
             )
         program = program_of(pairs[0][1])
-        earlier = set(program.global_block().ops)
+        block = program.global_block()
+        earlier = set(block.ops)
         with program_guard(program), recording(type(self).__name__, "update") as recorder:
-            self._startups.add(default_startup_program())
-            rate = recorder.read(self._slot("learning_rate", SCALAR, self._learning_rate))
-            self._begin_step([parameter for parameter, _ in pairs])
-            for parameter, gradient in pairs:
-                value, slope = recorder.read(parameter), recorder.read(gradient)
-                is_parameter = isinstance(parameter, Parameter)
-                factor = parameter.optimize_attr["learning_rate"] if is_parameter else 1
-                regularizer = (is_parameter and parameter.regularizer) or self._regularizer
-                slope = self._rescaled(slope)
-                if regularizer is not None and regularizer.coeff:
-                    slope = slope + regularizer.gradient(value)
-                own_rate = rate if factor == 1 else rate * factor
-                recorder.rebind(parameter, self._updated(parameter, value, slope, own_rate))
-        return [op for op in program.global_block().ops if op not in earlier]
+            recorder.busy = False  # the hooks call the API with tensors, as users do
+            self._global_learning_rate()
+            pairs = self._grad_clip(pairs) if self._grad_clip else pairs
+            pairs = list(map(self._regularized, pairs))
+            self._create_accumulators(block, [parameter for parameter, _ in pairs])
+            for pair in pairs:
+                self._append_optimize_op(block, pair)
+            self._finish_update(block, pairs)
+        return [op for op in block.ops if op not in earlier]
 
     def minimize(
         self,
@@ -120,35 +135,92 @@ class Optimizer:
         startup_program: Program | None = None,
         parameters: Iterable[Tensor | str] | None = None,
         no_grad_set: Iterable[Tensor | str] | None = None,
-    ) -> tuple[list[Operation], list[tuple[Tensor, Tensor]]]:
+    ) -> tuple[list[Operation], list[Pair]]:
         """`backward` and then `apply_gradients`. It returns the results of both, the ops first."""
         pairs = self.backward(loss, startup_program, parameters, no_grad_set)
         with program_guard(program_of(loss), startup_program):
             return self.apply_gradients(pairs), pairs
 
+    def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
+        """Comes before the updates of `parameters`."""
+
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
+        """Updates one parameter. Its gradient is clipped, and includes the weight decay."""
+        raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
+
+    def _finish_update(self, block: Block, parameters_and_grads: Sequence[Pair]) -> None:
+        """Comes after the updates."""
+
+    def _add_accumulator(
+        self,
+        name: str,
+        param: Tensor,
+        dtype: Any = None,
+        fill_value: float = 0.0,
+        shape: Sequence[int] | None = None,
+        type: Any = None,
+        device: Any = None,
+    ) -> Tensor:
+        """A persistable tensor of a parameter's own, by default of its shape and dtype."""
+        reject(type=type, device=device)
+        spec = fixed_spec(
+            param.shape if shape is None else shape, param.dtype if dtype is None else dtype
+        )
+        return self._slot(f"{param.name}_{name}", spec, fill_value)
+
+    def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
+        """What `_add_accumulator` has made."""
+        if (key := f"{param.name}_{name}") not in self._slots:
+            raise ValueError(f"'{param.name}' has no accumulator '{name}' in this optimizer")
+        return self._slots[key]
+
+    def _global_learning_rate(self) -> Tensor:
+        """The `SCALAR` that holds the rate, declared in the default programs."""
+        if self._rate is None:
+            self._rate = Setting(self._slot_name("learning_rate"), SCALAR, persistable=True)
+        if isinstance(first := self._learning_rate, LRScheduler):
+            self._rate.source, first = first, first()
+        self._startups.add(default_startup_program())
+        return declare(self._rate, Constant(first).sample, "update")
+
+    def _create_param_lr(self, param_and_grad: Pair) -> Tensor:
+        """The rate times the parameter's own factor, as a `SCALAR`."""
+        parameter, rate = param_and_grad[0], self._global_learning_rate()
+        factor = parameter.optimize_attr["learning_rate"] if isinstance(parameter, Parameter) else 1
+        return rate if factor == 1 else rate.scale(factor)
+
     def _slot(self, key: str, spec: TensorSpec, first: float = 0.0) -> Tensor:
         """This optimizer's persistable tensor for `key`, declared in the default programs."""
         if key not in self._slots:
-            name = names.generate(f"{self._name}_{key}" if self._name else key)
-            self._slots[key] = Tensor(name, spec, persistable=True)
+            self._slots[key] = Tensor(self._slot_name(key), spec, persistable=True)
         return declare(self._slots[key], Constant(first).sample, "update")
 
-    def _accumulate(self, kind: str, parameter: Tensor, step: Any) -> Value:
-        """Replaces a parameter's slot, which starts as zeros, by `step` of it."""
-        slot, recorder = self._slot(f"{parameter.name}_{kind}", parameter.spec), current_recorder()
-        recorder.rebind(slot, value := step(recorder.read(slot)))
-        return value
+    def _slot_name(self, key: str) -> str:
+        return names.generate(f"{self._name}_{key}" if self._name else key)
 
-    def _begin_step(self, parameters: Sequence[Tensor]) -> None:
-        """Computes what the updates of `parameters` share."""
+    def _regularized(self, pair: Pair) -> Pair:
+        parameter, gradient = pair
+        own = parameter.regularizer if isinstance(parameter, Parameter) else None
+        with recording(type(self).__name__) as recorder:
+            slope = self._rescaled(given := recorder.read(gradient))
+            if (regularizer := own or self._regularizer) is not None and regularizer.coeff:
+                slope = slope + regularizer.gradient(recorder.read(parameter))
+            return parameter, gradient if slope is given else recorder.wrap(slope, True, "decay")
 
     def _rescaled(self, gradient: Value) -> Value:
         """The gradient before weight decay is added."""
         return gradient
 
-    def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
-        """The parameter's next value. `rate` is a `SCALAR`."""
-        raise NotImplementedError
+
+def listed_parameters(parameters: Iterable[Tensor] | None) -> list[Tensor] | None:
+    if isinstance(parameters, Tensor):
+        raise TypeError("parameters must be a list of Tensors, not one Tensor")
+    listed = None if parameters is None else list(parameters)
+    if any(isinstance(each, dict) for each in listed or ()):
+        raise NotImplementedError(
+            "irgrad has no parameter groups: use ParamAttr, or two optimizers"
+        )
+    return listed
 
 
 def _checked_rate(rate: Any) -> float:

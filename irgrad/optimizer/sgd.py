@@ -4,16 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from irgrad.dialects.value import Value
+from irgrad.frontend.sparse_rows import SparseRows
 from irgrad.frontend.tensor import Tensor
-from irgrad.optimizer.optimizer import Optimizer, repeated
+from irgrad.optimizer.lr import LRScheduler
+from irgrad.optimizer.rule import RuleOptimizer, repeated
 
 
-class SGD(Optimizer):
+class SGD(RuleOptimizer):
     """Steps against the gradient."""
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float | LRScheduler = 0.001,
         parameters: Iterable[Tensor] | None = None,
         weight_decay: Any = None,
         grad_clip: Any = None,
@@ -22,16 +24,19 @@ class SGD(Optimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
+    def _sparse_rows(self, gradient: Value) -> SparseRows | None:
+        return SparseRows.of(gradient)
+
     def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
         return value - repeated(rate, value) * gradient
 
 
-class Momentum(Optimizer):
+class Momentum(RuleOptimizer):
     """Steps against a velocity, which adds up gradients and decays by `momentum`."""
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float | LRScheduler = 0.001,
         momentum: float = 0.9,
         parameters: Iterable[Tensor] | None = None,
         use_nesterov: bool = False,

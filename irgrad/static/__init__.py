@@ -14,6 +14,7 @@ from irgrad.frontend.state import data
 from irgrad.frontend.tensor import Tensor as Variable
 from irgrad.metric import accuracy
 from irgrad.nn.parameters import create_parameter
+from irgrad.optimizer.averaging import ExponentialMovingAverage
 from irgrad.static import nn
 from irgrad.static.custom import py_func
 from irgrad.static.io import (
@@ -39,6 +40,7 @@ __all__ = [
     "BuildStrategy",
     "CompiledProgram",
     "Executor",
+    "ExponentialMovingAverage",
     "Program",
     "Scope",
     "Variable",

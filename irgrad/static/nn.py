@@ -217,6 +217,7 @@ def batch_norm(
             *(act, is_test, momentum, epsilon, param_attr, bias_attr, input.dtype, data_layout),
             moving_mean_name=moving_mean_name,
             moving_variance_name=moving_variance_name,
+            do_model_average_for_mean_and_var=do_model_average_for_mean_and_var,
             use_global_stats=use_global_stats,
         )
     return layer(input)

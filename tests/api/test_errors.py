@@ -171,9 +171,9 @@ MISUSE = [
     (lambda: nn.initializer.TruncatedNormal(a=1, b=0), ValueError, "a positive std and a < b"),
     (lambda: SGD("fast"), TypeError, "the learning rate must be a number"),
     (lambda: SGD(0.1, t(1)), TypeError, "parameters must be a list of Tensors"),
-    (lambda: SGD(0.1, grad_clip=1.0), NotImplementedError, "grad_clip=1.0"),
+    (lambda: SGD(0.1, grad_clip=1.0), TypeError, "grad_clip must be a function"),
     (lambda: SGD(0.1).minimize(t(1)), ValueError, "no parameter has a gradient"),
-    (lambda: Adam(beta1=1), ValueError, "needs betas in [0, 1)"),
+    (lambda: Adam(beta1=1), ValueError, "beta1 must be in [0, 1)"),
 ]
 
 

@@ -4,8 +4,19 @@ import numpy as np
 import pytest
 
 import irgrad as paddle
-from irgrad import static
-from irgrad.optimizer import SGD, Adam, AdamW, Momentum
+from irgrad import nn, static
+from irgrad.optimizer import (
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lamb,
+    Momentum,
+    Optimizer,
+    RMSProp,
+)
 from irgrad.regularizer import L1Decay
 
 FIRST = np.array([1.0, -2.0, 0.25])
@@ -31,7 +42,84 @@ def adam(rate, beta2=0.999, epsilon=1e-8, l2=0.0, decay=0.0, amsgrad=False):
     return w
 
 
+def adagrad(rate, epsilon, total):
+    w = FIRST
+    for _ in range(STEPS):
+        total = total + w**2
+        w = w - rate * w / (np.sqrt(total) + epsilon)
+    return w
+
+
+def rmsprop(rate, rho=0.95, epsilon=1e-6, mu=0.0, centered=False):
+    w, mean, square, velocity = FIRST, 0, 0, 0
+    for _ in range(STEPS):
+        mean, square = rho * mean + (1 - rho) * w, rho * square + (1 - rho) * w**2
+        velocity = mu * velocity + rate * w / np.sqrt(square - centered * mean**2 + epsilon)
+        w = w - velocity
+    return w
+
+
+def adadelta(rate, epsilon, rho):
+    w, square, steps = FIRST, 0, 0
+    for _ in range(STEPS):
+        square = rho * square + (1 - rho) * w**2
+        step = w * np.sqrt((steps + epsilon) / (square + epsilon))
+        w, steps = w - rate * step, rho * steps + (1 - rho) * step**2
+    return w
+
+
+def adamax(rate, beta2, epsilon):
+    w, mean, peak = FIRST, 0, 0
+    for step in range(1, STEPS + 1):
+        mean, peak = 0.9 * mean + 0.1 * w, np.maximum(abs(w), beta2 * peak + epsilon)
+        w = w - rate * mean / (1 - 0.9**step) / peak
+    return w
+
+
+def lamb(rate, decay):
+    w, mean, square = FIRST, 0, 0
+    for step in range(1, STEPS + 1):
+        mean, square = 0.9 * mean + 0.1 * w, 0.999 * square + 0.001 * w**2
+        r = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-6) + decay * w
+        w = w - rate * np.linalg.norm(w) / np.linalg.norm(r) * r
+    return w
+
+
+class OwnMomentum(Optimizer):
+    def _create_accumulators(self, block, parameters):
+        for each in parameters:
+            self._add_accumulator("velocity", each)
+
+    def _append_optimize_op(self, block, param_and_grad):
+        parameter, gradient = param_and_grad
+        velocity = self._get_accumulator("velocity", parameter)
+        paddle.assign(0.8 * velocity + gradient, velocity)
+        paddle.assign(parameter - self._create_param_lr(param_and_grad) * velocity, parameter)
+
+
 CASES = {
+    "adagrad": (lambda: Adagrad(0.1, 0.01, initial_accumulator_value=2), {}, adagrad(0.1, 0.01, 2)),
+    "rmsprop": (lambda: RMSProp(0.01), {}, rmsprop(0.01)),
+    "centered": (lambda: RMSProp(0.1, 0.8, 0.1, 0.5, True), {}, rmsprop(0.1, 0.8, 0.1, 0.5, True)),
+    "adadelta": (lambda: Adadelta(0.5, 0.01, 0.8), {}, adadelta(0.5, 0.01, 0.8)),
+    "adamax": (lambda: Adamax(0.1, beta2=0.9, epsilon=0.1), {}, adamax(0.1, 0.9, 0.1)),
+    "lamb": (lambda: Lamb(0.1, 0.5), {}, lamb(0.1, 0.5)),
+    "lamb that adapts": (lambda: Lamb(0.1, 0.0, always_adapt=True), {}, lamb(0.1, 0)),
+    "lamb that excludes": (
+        lambda: Lamb(0.1, exclude_from_weight_decay_fn=lambda p: p.name == "w"),
+        {},
+        adam(0.1, epsilon=1e-6),
+    ),
+    "subclass": (
+        lambda: OwnMomentum(0.1, weight_decay=0.5),
+        {"learning_rate": 2},
+        momentum(0.3, 0.8),
+    ),
+    "clipped before decay": (
+        lambda: SGD(0.1, weight_decay=0.5, grad_clip=nn.ClipGradByValue(0.5, -1)),
+        {},
+        momentum(0.1, gradient=lambda w: w.clip(-1, 0.5) + 0.5 * w),
+    ),
     "sgd": (lambda: SGD(0.1), {}, momentum(0.1)),
     "l2": (lambda: SGD(0.1, weight_decay=0.5), {}, momentum(0.15)),
     "own rate": (lambda: SGD(0.1), {"learning_rate": 3}, momentum(0.3)),
@@ -112,6 +200,53 @@ def test_no_gradient_passes_through_an_earlier_update(exe, start, parameter):
     fetches = static.gradients(a * b, [a, b])
     start()
     assert exe.run(fetch_list=fetches) == [3, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("clip", "expected"),
+    [
+        (nn.ClipGradByValue(3.5), [3, -3.5, 3.5, 20]),
+        (nn.ClipGradByNorm(6), [3, -4, 6, 20]),
+        (nn.ClipGradByGlobalNorm(6.5), [1.5, -2, 6, 20]),
+        (nn.ClipGradByGlobalNorm(14), [3, -4, 12, 20]),
+    ],
+)
+def test_clipping(exe, start, stored, parameter, clip, expected):
+    a, b, free = (
+        parameter([0.0, 0.0]),
+        parameter(np.float32([0])),
+        parameter([0.0], need_clip=False),
+    )
+    weights = paddle.to_tensor(np.array([3.0, -4.0]))
+    SGD(1.0, grad_clip=clip).minimize((a * weights).sum() + (12 * b + 20 * free).sum())
+    start()
+    exe.run()
+    np.testing.assert_allclose(-np.concatenate([stored(x) for x in (a, b, free)]), expected)
+
+
+def test_a_subclasses_ops_are_left_out_for_evaluation(exe, start, stored, parameter, main):
+    w = parameter(1.0)
+    ops, _ = OwnMomentum(0.5, grad_clip=nn.ClipGradByNorm(9)).minimize(loss := w * 2)
+    assert {op.role for op in ops} == {"update"}
+    start()
+    assert exe.run(main.clone(for_test=True), fetch_list=[loss]) == [2] and stored(w) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda w: Adamax(beta1=1), ValueError, "beta1 must be in"),
+        (lambda w: RMSProp(0.1, epsilon=-1), ValueError, "epsilon must be at least 0"),
+        (lambda w: SGD(0.1, [{"params": [w]}]), NotImplementedError, "parameter groups"),
+        (lambda w: nn.ClipGradByNorm(0), ValueError, "clip_norm must be positive"),
+        (lambda w: nn.ClipGradByValue(-1), ValueError, "min <= max"),
+        (lambda w: Optimizer(0.1).minimize(w * w), NotImplementedError, "_append_optimize_op"),
+        (lambda w: SGD(0.1)._get_accumulator("peak", w), ValueError, "no accumulator 'peak'"),
+    ],
+)
+def test_bad_use(parameter, call, error, message):
+    with pytest.raises(error, match=message):
+        call(parameter(1.0))
 
 
 def test_small_network_learns(exe, start):

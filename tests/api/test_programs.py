@@ -227,6 +227,7 @@ def test_values_under_two_name_guards_stay_distinct(exe):
         "control-flow.md",
         "layers.md",
         "custom-ops.md",
+        "optimizers.md",
         "ragged.md",
         "editing.md",
         "profiler.md",

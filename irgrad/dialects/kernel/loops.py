@@ -19,6 +19,7 @@ from irgrad.dialects.extents import Extent, Size, stride, symbols
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
+from irgrad.dialects.state import is_update
 
 Combine = Literal["sum", "max", "min", "dot"]
 _PLACE = re.compile(r"result|parameter|(state|slot)[0-9]+")
@@ -122,8 +123,10 @@ class LaunchOp(_NestOp):
             operands and self.results and operands[0].dtype == spec_of(self.results[0].type).dtype
         ):
             raise IRError("needs an operand and a result of one dtype in order to inherit")
-        if inherits and not isinstance(self.parent_op(), Op):
-            raise IRError("can inherit only inside a region")
+        if inherits and not (
+            isinstance(self.parent_op(), Op) or is_update(self.operands[0], self.results[0])
+        ):
+            raise IRError("can inherit only inside a region, or to update a parameter")
         if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):
             raise IRError("needs at most 256 lanes, a power of two, and tiles from 1 to 256")
 

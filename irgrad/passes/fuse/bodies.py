@@ -15,8 +15,16 @@ from irgrad.dialects.kernel.grids import identity
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import OPS, Op, TensorOp
 from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of
+from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.groups import Group, Grouping, row_rank, shape_of
-from irgrad.passes.fuse.reads import SCATTERS, fold_extents, fold_reads, inherits, spec
+from irgrad.passes.fuse.reads import (
+    SCATTERS,
+    fold_extents,
+    fold_reads,
+    inherits,
+    is_read_only_at_its_indices,
+    spec,
+)
 
 
 class KernelWriter:
@@ -124,19 +132,26 @@ class KernelWriter:
             self._store(op, index, first)
             return []
 
-        def add(pick: Index) -> list[SSAValue]:
-            term, row = (
-                self._element(rows, (*lead, *pick, *rest)),
-                self._element(indices, (*lead, *pick)),
-            )
+        def store(pick: Index, term: SSAValue, how: str) -> list[SSAValue]:
+            row = self._element(indices, (*lead, *pick))
             at, step = flatten((*lead, 0, *rest), shape), product(shape[batch + 1 :])
-            attrs = {"at": at, "step": step, "combine": combine}
+            attrs = {"at": at, "step": step, "combine": how}
             self.block.add_op(StoreOp.make((self.results[op], term, row), attrs, (), op.location))
             return []
 
-        if not inherits(op):
+        def clear_picked(pick: Index) -> list[SSAValue]:
+            return store(pick, self._scalar(identity(combine, dtype), dtype), "set")
+
+        def add(pick: Index) -> list[SSAValue]:
+            return store(pick, self._element(rows, (*lead, *pick, *rest)), combine)
+
+        picks = spec(indices).shape[batch:]
+        is_sparse = not table and typical(product(picks)) < typical(shape[batch])
+        if is_sparse and is_read_only_at_its_indices(op):
+            self._loop(picks, clear_picked)
+        elif not inherits(op):
             self._loop(shape[batch : batch + 1], clear)
-        self._loop(spec(indices).shape[batch:], add)
+        self._loop(picks, add)
         return space
 
     def _loop(

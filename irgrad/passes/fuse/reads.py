@@ -10,7 +10,9 @@ from irgrad.dialects.extents import Size, axes, data_symbols
 from irgrad.dialects.families import Index, PointwiseOp, ViewOp
 from irgrad.dialects.kernel import AddRowsOp, FoldOp, MapOp
 from irgrad.dialects.kernel.maps import apply_map, bind
+from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import Shape, TensorSpec, spec_of
+from irgrad.dialects.state import ParameterOp, is_update
 
 SCATTERS: dict[type[Operation], str] = {
     core.ScatterAddOp: "sum",
@@ -34,10 +36,11 @@ def has_checked_indices(op: Operation) -> bool:
 def inherits(op: Operation) -> bool:
     """Whether `op` changes only some rows of its first operand, and so may take over its buffer.
 
-    That pays in a loop, where a copy on each trip would make the whole quadratic.
+    That pays in a loop, where a copy on each trip would make the whole quadratic, and for a
+    parameter.
     """
     if not isinstance(op.parent_op(), RegionOp):
-        return False
+        return sets_parameter_rows(op)
     if isinstance(op, MapOp):
         old, new, index = spec(op.operands[0]).shape, op.spec.shape, op.attrs["index"]
         keeps_rows = (
@@ -51,6 +54,27 @@ def inherits(op: Operation) -> bool:
             and str(op.attrs["fill"]) in ("0", "0.0", "False")
         )
     return isinstance(op, core.ScatterSetOp | AddRowsOp) and has_checked_indices(op)
+
+
+def sets_parameter_rows(op: Operation) -> bool:
+    """Whether `op` only replaces rows of a parameter, so that it can run after all else."""
+    if not (isinstance(op, core.ScatterSetOp) and has_checked_indices(op)):
+        return False
+    rows = op.operands[1].owner
+    while isinstance(rows, core.ReshapeOp):
+        rows = rows.operands[0].owner
+    # Rows that are a parameter would make that one's update wait for this.
+    return is_update(op.operands[0], op.results[0]) and not isinstance(rows, ParameterOp)
+
+
+def is_read_only_at_its_indices(scatter: TensorOp) -> bool:
+    """Whether the rows of a scatter's result that no index names are never read."""
+    return all(
+        isinstance(user := use.operation, core.GatherOp)
+        and user.operands[1] is scatter.operands[-1]
+        and user.attrs["batch"] == scatter.attrs["batch"]
+        for use in scatter.results[0].uses
+    )
 
 
 def is_elementwise(op: Operation) -> bool:

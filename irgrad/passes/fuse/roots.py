@@ -10,7 +10,13 @@ from irgrad.dialects.extents import axes_in, flatten, product, stride
 from irgrad.dialects.families import PointwiseOp, ViewOp
 from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp
 from irgrad.passes.estimates import typical
-from irgrad.passes.fuse.reads import has_checked_indices, inherits, is_elementwise, spec
+from irgrad.passes.fuse.reads import (
+    has_checked_indices,
+    inherits,
+    is_elementwise,
+    sets_parameter_rows,
+    spec,
+)
 
 FREE_COST = 2
 """Work this cheap may be repeated for each element of a broadcast."""
@@ -68,7 +74,11 @@ def choose_roots(
         for position, operand in enumerate(op.operands):
             if on_gpu and is_tiled(op) and _is_streamable_view(op, position):
                 make_root(operand, ViewOp)
-            elif is_tiled(op) or (position == 0 and (inherits(op) or _is_gather(op))):
+            elif (
+                is_tiled(op)
+                or (position == 0 and (inherits(op) or _is_gather(op)))
+                or sets_parameter_rows(op)
+            ):
                 make_root(operand)
             elif not is_fusible(op):
                 make_root(operand, type(None))
