@@ -55,6 +55,8 @@ class Saved:
     tensors: dict[str, np.ndarray] = field(default_factory=dict)
     random_state: np.ndarray | None = None
     program: tuple[ModuleOp, Interface] | None = None
+    schedules: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the name of the tensor that each one sets: its `kind` and its `state`."""
     file: str = "<bytes>"
 
     def require_program(self) -> tuple[ModuleOp, Interface]:
@@ -90,6 +92,8 @@ class Saved:
         # safetensors reads each array's memory as it lies.
         arrays = {_key(name): np.asarray(x, order="C") for name, x in self.tensors.items()}
         header: dict[str, Any] = {"version": VERSION}
+        if self.schedules:
+            header["schedules"] = self.schedules
         if self.random_state is not None:
             arrays[_RANDOM_STATE] = self.random_state
         if self.program is not None:
@@ -98,7 +102,15 @@ class Saved:
                 raise IRError("the program is too large to save: make its constants parameters")
             arrays[_PROGRAM] = np.frombuffer(text, np.uint8)
             header |= asdict(interface)
-        return arrays, {"irgrad": json.dumps(header)}
+        return arrays, {"irgrad": json.dumps(header, default=_plain)}
+
+
+def _plain(item: object) -> Any:
+    if not isinstance(item, np.generic | np.ndarray):
+        raise TypeError(
+            f"a schedule's state must be made of numbers, strings and lists, but holds {item!r}"
+        )
+    return item.tolist()
 
 
 def _key(name: str) -> str:
@@ -125,13 +137,14 @@ def read(stream: BinaryIO, file: str) -> Saved:
         state, text = arrays.pop(_RANDOM_STATE, None), arrays.pop(_PROGRAM, None)
         if state is not None:
             require_match("the random state", TensorSpec.of(state), TensorSpec((2,), INT64))
-        program = None
+        schedules, program = _read_schedules(header), None
         if text is not None:
             module = portable.parse(read_text(io.BytesIO(text.tobytes()), _PROGRAM), _PROGRAM)
             program = module, _read_interface(header, module)
     except IRError as error:
         raise SavedFileError(file, str(error)) from None
-    return Saved({key.removeprefix("@"): x for key, x in arrays.items()}, state, program, file)
+    tensors = {key.removeprefix("@"): x for key, x in arrays.items()}
+    return Saved(tensors, state, program, schedules, file)
 
 
 def _read_header(stream: BinaryIO) -> dict[str, Any]:
@@ -174,6 +187,16 @@ def _read_arrays(data: bytes) -> dict[str, np.ndarray]:
         if array.dtype == BOOL and array.view(np.uint8).max(initial=0) > 1:
             raise IRError(f"'{name}' is bool, but holds bytes other than 0 and 1")
     return dict(sorted(arrays.items()))
+
+
+def _read_schedules(header: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    def is_schedule(entry: Any) -> bool:
+        return isinstance(entry, dict) and "kind" in entry and isinstance(entry.get("state"), dict)
+
+    schedules = header.get("schedules", {})
+    if not (isinstance(schedules, dict) and all(map(is_schedule, schedules.values()))):
+        raise IRError("its header's schedules are damaged")
+    return schedules
 
 
 def _read_interface(header: Mapping[str, Any], module: ModuleOp) -> Interface:

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,11 @@ from irgrad.dialects.functions import parameters_of, require_match
 from irgrad.dialects.specs import TensorSpec
 from irgrad.engine import atomic
 from irgrad.engine.saved import Interface, Saved, SavedFileError, read, read_file
-from irgrad.frontend import copying
+from irgrad.frontend import copying, generator
 from irgrad.frontend.program import Program
-from irgrad.frontend.scope import global_scope
+from irgrad.frontend.scope import global_scope, write_all
 from irgrad.frontend.static_recorder import RANDOM_SPEC, RANDOM_STATE
-from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor import Setting, Tensor
 
 __all__ = ["Saved", "read", "read_file"]
 
@@ -30,6 +32,42 @@ def stored_values(specs: Mapping[str, TensorSpec]) -> dict[str, np.ndarray]:
     for name, value in values.items():
         require_match(f"parameter '{name}' in the scope", TensorSpec.of(value), specs[name])
     return values
+
+
+def pack_checkpoint(program: Program, specs: Mapping[str, TensorSpec]) -> Saved:
+    """The tensors of `specs`, and what else the next run of `program` depends on."""
+    schedules = {
+        name: {"kind": type(schedule).__name__, "state": schedule.state_dict()}
+        for name, schedule in _schedules_of(program).items()
+    }
+    return Saved(stored_values(specs), generator.get_state(), schedules=schedules)
+
+
+def resume(program: Program, specs: Mapping[str, TensorSpec], saved: Saved) -> None:
+    """Restores all that `pack_checkpoint` took, or nothing."""
+    values, schedules = saved.select(specs), []
+    for name, schedule in _schedules_of(program).items():
+        entry, kind = saved.schedules.get(name, {}), type(schedule).__name__
+        if entry.get("kind") == kind:
+            schedules.append((schedule, schedule.state_dict(), entry["state"]))
+        else:
+            message = f"{saved.file} has no state for the {kind} of '{name}', so that is unchanged"
+            warnings.warn(message, stacklevel=3)
+    try:
+        for schedule, _, state in schedules:
+            schedule.set_state_dict(state)
+    except (ValueError, TypeError, KeyError) as error:
+        for schedule, before, _ in schedules:
+            schedule.set_state_dict(before)
+        raise SavedFileError(saved.file, str(error)) from None
+    write_all(specs, values)
+    if saved.random_state is not None:
+        generator.set_state(saved.random_state)
+
+
+def _schedules_of(program: Program) -> dict[str, Any]:
+    settings = (each for each in program.list_vars() if isinstance(each, Setting))
+    return {each.name: each.source for each in settings if hasattr(each.source, "state_dict")}
 
 
 def pack_model(

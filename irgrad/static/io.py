@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
-from irgrad.frontend import generator, saving
+from irgrad.frontend import saving
 from irgrad.frontend.arguments import as_list, reject, require_callable
 from irgrad.frontend.executor import Executor
 from irgrad.frontend.program import Program, default_main_program, program_of, require_program
@@ -31,13 +31,13 @@ def is_persistable(var: Tensor) -> bool:
 
 
 def save(program: Program, model_path: PathLike, protocol: int = 4) -> None:
-    """Saves the program's persistable tensors from the global scope, and the random state.
+    """Saves the program's persistable tensors, its learning-rate schedules and the random state.
 
     The file is `model_path + ".checkpoint.safetensors"`. Nothing is pickled, whatever `protocol`.
     """
     require_program(program)
-    values = saving.stored_values(_chosen(program))
-    saving.write_file(_file(model_path, "checkpoint"), Saved(values, generator.get_state()))
+    saved = saving.pack_checkpoint(program, _chosen(program))
+    saving.write_file(_file(model_path, "checkpoint"), saved)
 
 
 def load(
@@ -46,7 +46,7 @@ def load(
     executor: Executor | None = None,
     var_list: Sequence[Tensor] | None = None,
 ) -> None:
-    """Restores the program's persistable tensors and the random state, or only `var_list`.
+    """Restores all that `save` saved for the program, or only the tensors of `var_list`.
 
     The startup program need not have run. If anything is missing or does not fit, nothing changes.
     """
@@ -54,9 +54,10 @@ def load(
     _require_executor(executor)
     specs = _chosen(program, var_list)
     saved = _read_state(model_path, specs)
-    write_all(specs, saved.select(specs))
-    if var_list is None and saved.random_state is not None:
-        generator.set_state(saved.random_state)
+    if var_list is None:
+        saving.resume(program, specs, saved)
+    else:
+        write_all(specs, saved.select(specs))
 
 
 def load_program_state(

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import irgrad as paddle
 from irgrad import nn, static
+from irgrad.optimizer import lr
 from irgrad_tools import opt, run
 
 X = np.random.default_rng(0).normal(size=(6, 3)).astype("float32")
@@ -91,6 +92,45 @@ def test_resuming_a_rebuilt_program_equals_never_stopping(exe):
         static.load(second.main, "deep/er/m", exe)
         assert second.optimizer.get_lr() == 0.03
         assert_equal(train(second), continued)
+
+
+def scheduled(schedule):
+    """A program whose parameter goes down by the rate on each run."""
+    main, startup = static.Program(), static.Program()
+    with static.program_guard(main, startup), paddle.utils.unique_name.guard():
+        w = paddle.create_parameter([], "float64", attr=paddle.ParamAttr("w", nn.initializer.Constant(0)))
+        paddle.optimizer.SGD(schedule).minimize(w * 1)
+    return main, startup
+
+
+def test_a_schedule_resumes_at_its_saved_step(exe):
+    def warming_up():
+        return lr.LinearWarmup(lr.ExponentialDecay(8, 0.5), 2, 0, 8)  # 0, 4, 8, 4, 2, 1
+
+    def train(main, schedule):
+        for _ in range(3):
+            exe.run(main)
+            schedule.step()
+
+    main, startup = scheduled(schedule := warming_up())
+    exe.run(startup)
+    train(main, schedule)
+    static.save(main, "m")
+    main, _ = scheduled(schedule := warming_up())
+    static.load(main, "m")
+    train(main, schedule)
+    assert state()["w"] == -19
+
+    before = schedule.state_dict()
+    edit(CHECKPOINT, {"schedules": {"learning_rate_0": {"kind": "LinearWarmup", "state": {}}}})
+    with pytest.raises(ValueError, match=f"cannot load {CHECKPOINT}: .* lacks"):
+        static.load(main, "m")
+    assert (state()["w"], schedule.state_dict()) == (-19, before)
+
+    main, _ = scheduled(other := lr.ExponentialDecay(3, 0.5))
+    with pytest.warns(UserWarning, match="no state for the ExponentialDecay"):
+        static.load(main, "m")
+    assert (state()["w"], other()) == (-12, 3)
 
 
 def test_loading_some_variables_leaves_the_others_and_the_random_numbers(exe, main, affine):
@@ -282,6 +322,7 @@ def replace_by(data):
         (replace_by(pickle.dumps({"w": X})), "not a safetensors file"),
         (replace_by(safetensors.numpy.save({"w": X})), "irgrad did not save it"),
         (lambda path: edit(path, {"version": 2}), "format version 2, but .* up to 1"),
+        (lambda path: edit(path, {"schedules": [1]}), "schedules are damaged"),
         (lambda path: edit(path, {"version": "1"}), "not a format version"),
         (lambda path: edit(path, tensors={"b": None}), r"no tensors named \['b'\]"),
         (lambda path: edit(path, tensors={"b": X}), r"'b' must have shape \[2\], but has \[6, 3\]"),
@@ -369,6 +410,12 @@ def test_the_tools_read_a_saved_model(exe, main, affine, capsys, monkeypatch):
     MODEL.write_bytes(MODEL.read_bytes()[:-1])
     assert run.main([str(MODEL)]) == 1
     assert capsys.readouterr().err.startswith(f"irgrad-run: error: cannot load {MODEL}: it is cut")
+
+
+def test_the_manuals_example_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], {})  # noqa: S102
+    assert capsys.readouterr().out == "(1, 1)\n"
 
 
 def test_a_file_of_version_1_still_loads(exe, cpu_only):
