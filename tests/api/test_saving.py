@@ -98,7 +98,9 @@ def scheduled(schedule):
     """A program whose parameter goes down by the rate on each run."""
     main, startup = static.Program(), static.Program()
     with static.program_guard(main, startup), paddle.utils.unique_name.guard():
-        w = paddle.create_parameter([], "float64", attr=paddle.ParamAttr("w", nn.initializer.Constant(0)))
+        w = paddle.create_parameter(
+            [], "float64", attr=paddle.ParamAttr("w", nn.initializer.Constant(0))
+        )
         paddle.optimizer.SGD(schedule).minimize(w * 1)
     return main, startup
 
