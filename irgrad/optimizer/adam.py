@@ -15,7 +15,10 @@ from irgrad.optimizer.rule import RuleOptimizer, repeated, require_fractions, re
 
 
 class _Moments(RuleOptimizer):
-    """Parameters that are first updated together share one count of steps."""
+    """Parameters of one dtype that are first updated together share the powers of the betas.
+
+    The powers are rounded to that dtype, as are the betas with which the means decay.
+    """
 
     def __init__(
         self,
@@ -32,29 +35,30 @@ class _Moments(RuleOptimizer):
         require_fractions(beta1=beta1, beta2=beta2)
         require_nonnegative(epsilon=epsilon)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-        self._leaders: dict[str, str] = {}
+        self._leaders: dict[str, Tensor] = {}
         """For each parameter, the one whose slots hold the powers of the betas."""
-        self._corrections: dict[str, tuple[Value, Value]] = {}
+        self._corrections: dict[Tensor, tuple[Value, Value]] = {}
         """For each leader, what `_correction` gives for this step."""
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
-        new = [each.name for each in parameters if each.name not in self._leaders]
-        self._leaders |= {name: new[0] for name in new}
+        new = [each for each in parameters if each.name not in self._leaders]
+        firsts = {each.dtype: each for each in reversed(new)}
+        self._leaders |= {each.name: firsts[each.dtype] for each in new}
         with recording(type(self).__name__):
             for leader in dict.fromkeys(self._leaders[each.name] for each in parameters):
-                first = 1 - self._next_power(f"{leader}_beta1_pow_acc", self._beta1)
+                first = 1 - self._next_power("beta1_pow_acc", leader, self._beta1)
                 self._corrections[leader] = self._correction(leader, first)
 
-    def _correction(self, leader: str, first: Value) -> tuple[Value, Value]:
+    def _correction(self, leader: Tensor, first: Value) -> tuple[Value, Value]:
         """The factor on the step, and the epsilon, that go with the uncorrected means."""
-        second = (1 - self._next_power(f"{leader}_beta2_pow_acc", self._beta2)).sqrt()
+        second = (1 - self._next_power("beta2_pow_acc", leader, self._beta2)).sqrt()
         return second / first, second * self._epsilon
 
-    def _next_power(self, key: str, beta: float) -> Value:
-        slot, recorder = self._slot(key, SCALAR, beta), current_recorder()
+    def _next_power(self, kind: str, leader: Tensor, beta: float) -> Value:
+        slot, recorder = self._add_accumulator(kind, leader, None, beta, ()), current_recorder()
         power = recorder.read(slot)
         recorder.rebind(slot, power * beta)
-        return power
+        return power.astype(SCALAR.dtype)
 
     def _direction(self, parameter: Tensor, gradient: Value) -> tuple[Value, Value]:
         """The direction of the step, and a `SCALAR` factor on it."""
@@ -159,7 +163,7 @@ class AdamW(Adam):
 class Adamax(_Moments):
     """Adam that divides by a decaying maximum of the gradient's size."""
 
-    def _correction(self, leader: str, first: Value) -> tuple[Value, Value]:
+    def _correction(self, leader: Tensor, first: Value) -> tuple[Value, Value]:
         return 1 / first, first.full_like(self._epsilon)
 
     def _direction(self, parameter: Tensor, gradient: Value) -> tuple[Value, Value]:

@@ -53,6 +53,7 @@ class RuleOptimizer(Optimizer):
 
     def _average(self, kind: str, parameter: Tensor, term: Value, decay: float) -> Value:
         """Moves a parameter's slot towards `term`."""
+        decay = term.dtype.type(decay).item()  # rounded first, so that the two weights sum to 1
         return self._accumulate(kind, parameter, lambda old: old * decay + term * (1 - decay))
 
     def _replace(self, tensor: Tensor, old: Value, step: Callable[[Value], Value]) -> Value:
