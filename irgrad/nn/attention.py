@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.specs import INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
@@ -11,7 +12,6 @@ from irgrad.nn import functional as F
 from irgrad.nn.functional.attention import attention_scores
 from irgrad.nn.layer import Layer
 from irgrad.nn.weighted import Linear
-from irgrad.tensor.creation import zeros
 from irgrad.tensor.linalg import matmul
 from irgrad.tensor.manipulation import concat, flatten, moveaxis
 
@@ -40,7 +40,9 @@ def attention_weights(query: Value, key: Value, mask: Value | None) -> Value:
 
 @operation
 def empty_cache(batch: Value, heads: int, width: int) -> Value:
-    return zeros([batch.size(0), heads, 0, width], batch.dtype)
+    """Its number of steps is open, so that it may grow as the state of a loop."""
+    steps = batch.emitter.full((), 0, INT64)
+    return batch.emitter.full((batch.size(0), heads, steps, width), 0, batch.dtype)
 
 
 class MultiHeadAttention(Layer):

@@ -98,6 +98,10 @@ class GatedCell(RNNCellBase):
     def state_shape(self) -> Any:
         return (self.hidden_size,)
 
+    @property
+    def state_dtype(self) -> Any:
+        return self.weight_hh.dtype
+
     def project(self, inputs: Tensor) -> Tensor:
         """The input's share of the gates, for any number of leading axes."""
         return _project(inputs, self.weight_ih, self.bias_ih, self.bias_hh)

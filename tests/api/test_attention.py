@@ -103,6 +103,21 @@ def test_decoding_with_a_cache_equals_decoding_at_once(exe, start, stored):
     np.testing.assert_allclose(got, Reference(stored).stack(decoder, TARGET, np.tri(3), SOURCE))
 
 
+@pytest.mark.usefixtures("cpu_only")
+def test_cache_grows_in_a_loop(exe, start, stored):
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6, 0.0), 1, nn.LayerNorm(4))
+    x = fed("x", [None, 5, 4])
+
+    def step(at, _, cache):
+        return at + 1, *encoder(x[:, at].unsqueeze(1), cache=cache)
+
+    state = [paddle.zeros([], "int64"), x[:, :1], encoder.gen_cache(x)]
+    _, last, _ = static.nn.while_loop(lambda at, *_: at < 5, step, state)
+    start()
+    expected = Reference(stored).stack(encoder, SOURCE, np.tri(5))[:, 4:]
+    np.testing.assert_allclose(exe.run(None, {"x": SOURCE}, [last])[0], expected)
+
+
 def test_attention_drops_weights_only_in_training(exe, start, main):
     _, weights = nn.MultiHeadAttention(4, 2, 0.5, need_weights=True)(paddle.to_tensor(SOURCE))
     start()
