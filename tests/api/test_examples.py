@@ -1,4 +1,4 @@
-"""The examples of higher derivatives, each at a small setting."""
+"""The examples, each at a small setting."""
 
 import importlib
 from pathlib import Path
@@ -39,3 +39,27 @@ def test_the_gan_nears_the_digits_with_a_tame_critic(example):
     grey = np.full_like(samples[:1], 0.5)  # about what the generator starts with
     assert gan.distance_to_nearest(samples, images) < 0.6 * gan.distance_to_nearest(grey, images)
     assert 0.8 < length < 1.4
+
+
+def test_the_saved_recommender_rates_unseen_films(example, tmp_path):
+    recommender, path = example("recommender"), str(tmp_path / "model")
+    catalogue = recommender.Catalogue(np.random.default_rng(0))
+    recommender.train(catalogue, path, steps=400)
+    error, baseline = recommender.evaluate(catalogue, path)
+    assert error < 1.2 * recommender.NOISE < baseline / 2
+
+
+def test_decoding_reverses_strings_and_stops_after_the_longest(example):
+    seq2seq, rng = example("seq2seq"), np.random.default_rng(0)
+    sources, targets = seq2seq.sample(rng, 400)
+    is_short = sources[:, 6] == seq2seq.END
+    decoded = seq2seq.translate(sources[is_short], rng, steps=500)
+    assert decoded.shape[1] < seq2seq.LONGEST
+    assert np.mean(seq2seq.spell(decoded) == seq2seq.spell(targets[is_short])) > 0.95
+
+
+def test_graph_attention_beats_a_vote_on_another_graph(example):
+    attention, rng = example("graph_attention"), np.random.default_rng(0)
+    graph, labels = attention.random_graph(rng, 2000)
+    accuracy = np.mean(attention.classify(graph, rng) == labels)
+    assert accuracy > np.mean(attention.vote(graph) == labels) + 0.1
