@@ -9,7 +9,6 @@ from irgrad.dialects.errors import IRError
 from irgrad.frontend.arguments import reject
 from irgrad.frontend.compiled_program import CompiledProgram
 from irgrad.frontend.feeds import checked_feed, with_lasting
-from irgrad.frontend.generator import reserve_draws
 from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.places import Place, gpu_of, to_place
 from irgrad.frontend.plan import Plan, fetches_of
@@ -77,7 +76,7 @@ class Executor:
         ):
             inputs = checked_feed(feed, plan.feeds, plan.declared)
         if plan.draws:
-            random_state = reserve_draws(plan.draws)
+            random_state = program.recorder.reserve_draws()
             if plan.random_position is not None:
                 inputs.insert(plan.random_position, random_state)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 
 from xdsl import ir
 from xdsl.dialects.builtin import ModuleOp
@@ -13,6 +14,7 @@ from irgrad.dialects.text import to_text
 from irgrad.frontend import copying
 from irgrad.frontend.arguments import as_list
 from irgrad.frontend.block import Block
+from irgrad.frontend.generator import Generator, process_generator
 from irgrad.frontend.static_recorder import (
     StaticRecorder,
     main_function,
@@ -68,6 +70,18 @@ class Program:
     def outputs(self) -> list[Tensor]:
         """What the function returns. Only `normalize_program` and `from_module` give it results."""
         return list(map(self.recorder.handle, return_of(self.recorder.function).operands))
+
+    @property
+    def random_seed(self) -> int:
+        """Setting it starts random numbers of the program's own. With 0 it uses the process's."""
+        generator = self.recorder.generator
+        return 0 if generator is process_generator else generator.seed
+
+    @random_seed.setter
+    def random_seed(self, seed: int) -> None:
+        if not isinstance(seed, Integral):
+            raise TypeError(f"random_seed must be an integer, but is a {type(seed).__name__}")
+        self.recorder.generator = Generator(int(seed)) if seed else process_generator
 
     def clone(self, for_test: bool = False) -> Program:
         """A copy that is edited on its own, and shares this program's tensors.

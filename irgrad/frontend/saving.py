@@ -13,7 +13,7 @@ from irgrad.dialects.functions import parameters_of, require_match
 from irgrad.dialects.specs import TensorSpec
 from irgrad.engine import atomic
 from irgrad.engine.saved import Interface, Saved, SavedFileError, read, read_file
-from irgrad.frontend import copying, generator
+from irgrad.frontend import copying
 from irgrad.frontend.program import Program
 from irgrad.frontend.scope import global_scope, write_all
 from irgrad.frontend.static_recorder import RANDOM_SPEC, RANDOM_STATE
@@ -40,7 +40,7 @@ def pack_checkpoint(program: Program, specs: Mapping[str, TensorSpec]) -> Saved:
         name: {"kind": type(schedule).__name__, "state": schedule.state_dict()}
         for name, schedule in _schedules_of(program).items()
     }
-    return Saved(stored_values(specs), generator.get_state(), schedules=schedules)
+    return Saved(stored_values(specs), program.recorder.generator.get_state(), schedules=schedules)
 
 
 def resume(program: Program, specs: Mapping[str, TensorSpec], saved: Saved) -> None:
@@ -62,7 +62,7 @@ def resume(program: Program, specs: Mapping[str, TensorSpec], saved: Saved) -> N
         raise SavedFileError(saved.file, str(error)) from None
     write_all(specs, values)
     if saved.random_state is not None:
-        generator.set_state(saved.random_state)
+        program.recorder.generator.set_state(saved.random_state)
 
 
 def _schedules_of(program: Program) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -26,6 +27,7 @@ from irgrad.dialects.specs import INT64, TensorSpec, common_shape, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend import names
+from irgrad.frontend.generator import process_generator, state_array
 from irgrad.frontend.open_region import OpenRegion
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.tensor import Tensor
@@ -108,6 +110,7 @@ class StaticRecorder(Builder, Recorder):
         """The tensors that were declared with no shape, and have not been assigned to yet."""
         self.writes: dict[str, Operation] = {}
         self.draws = 0
+        self.generator = process_generator
         self.is_startup = False
         self.plans: dict[Any, Any] = {}
         """What executors have made of the function. Every edit empties it."""
@@ -307,6 +310,13 @@ class StaticRecorder(Builder, Recorder):
     def draw(self, state: Value, shape: Sizes) -> Value:
         self.draws += 1
         return self.emit(RandomBitsOp, state, draw=self.draws - 1, shape=shape)
+
+    def reserve_draws(self) -> np.ndarray:
+        """The random state of the next run."""
+        if self.is_startup and self.generator is not process_generator:
+            # Far from the draws of a main program that has the same seed.
+            return state_array(self.generator.seed, 2**63)
+        return self.generator.reserve_draws(self.draws)
 
     def bind(self, tensor: Tensor, ssa: SSAValue) -> Tensor:
         """Makes `ssa` the current version of `tensor`."""

@@ -95,6 +95,7 @@ INITIALIZERS = [
     (init.Uniform(-2, 4), MATRIX, 1, 3**0.5, 4),
     (init.TruncatedNormal(), MATRIX, 0, 0.8796, 2),
     (init.TruncatedNormal(0, 2, 2, 4), MATRIX, 2.7663, 0.5394, 4),
+    (init.XavierUniform(fan_in=200), FILTER, 0, (2 / 1000) ** 0.5, (6 / 1000) ** 0.5),
     (init.XavierNormal(gain=2), FILTER, 0, 2 * (2 / 1800) ** 0.5, None),
     (init.KaimingUniform(), MATRIX, 0, (2 / 100) ** 0.5, (6 / 100) ** 0.5),
     (init.KaimingNormal(None, 0.5, "leaky_relu", "fan_out"), FILTER, 0, (1.6 / 800) ** 0.5, None),
@@ -117,6 +118,33 @@ def test_seed_repeats_the_weights(start, stored):
         start()
         drawn.append(stored(layer.weight))
     assert np.array_equal(drawn[0], drawn[1]) and not np.array_equal(drawn[0], drawn[2])
+
+
+def test_a_program_with_a_seed_has_draws_of_its_own(main, exe, start, stored):
+    assert main.random_seed == 0
+    main.random_seed = static.default_startup_program().random_seed = 7
+    weight = paddle.create_parameter([6], "float32", default_initializer=init.Uniform(0, 1))
+    noise, trials = paddle.rand([6]), []
+    for process_seed, program in enumerate([main, main.clone()]):
+        paddle.seed(process_seed)
+        program.random_seed = program.random_seed
+        start()
+        trials.append([stored(weight), *(exe.run(program, {}, [noise])[0] for _ in range(2))])
+    np.testing.assert_array_equal(*trials)
+    assert len(np.unique(trials[0])) == 18
+    with pytest.raises(TypeError, match="random_seed must be an integer"):
+        main.random_seed = 0.5
+
+
+def test_a_checkpoint_holds_a_programs_own_draws(main, exe, start, tmp_path):
+    main.random_seed, noise = 7, nn.Linear(2, 2)(paddle.rand([1, 2]))
+    start()
+    exe.run(fetch_list=[noise])
+    static.save(main, tmp_path / "m")
+    expected = exe.run(fetch_list=[noise])
+    main.random_seed = 7
+    static.load(main, tmp_path / "m")
+    np.testing.assert_array_equal(exe.run(fetch_list=[noise]), expected)
 
 
 DRAWS = {

@@ -17,7 +17,7 @@ from irgrad.optimizer import (
     Optimizer,
     RMSProp,
 )
-from irgrad.regularizer import L1Decay
+from irgrad.regularizer import L1Decay, L2Decay
 
 FIRST = np.array([1.0, -2.0, 0.25])
 STEPS = 4
@@ -122,6 +122,7 @@ CASES = {
     ),
     "sgd": (lambda: SGD(0.1), {}, momentum(0.1)),
     "l2": (lambda: SGD(0.1, weight_decay=0.5), {}, momentum(0.15)),
+    "l2 as an object": (lambda: Momentum(0.1, weight_decay=L2Decay(0.5)), {}, momentum(0.15, 0.9)),
     "own rate": (lambda: SGD(0.1), {"learning_rate": 3}, momentum(0.3)),
     "own regularizer": (
         lambda: SGD(0.1, weight_decay=0.5),
@@ -179,6 +180,14 @@ def test_only_chosen_trainable_parameters_move(exe, start, stored, parameter):
     start()
     exe.run()
     assert [stored(each) for each in (moved, frozen, left)] == [0.5, 1, 1]
+
+
+def test_gradients_are_edited_between_the_two_halves(exe, start, stored, parameter):
+    w, optimizer = parameter(3.0), SGD(0.5)
+    optimizer.apply_gradients([(p, g - 2) for p, g in optimizer.backward(w * w)])
+    start()
+    exe.run()
+    assert stored(w) == 1
 
 
 def test_set_lr_compiles_nothing(exe, start, stored, parameter, main):

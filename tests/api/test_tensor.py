@@ -106,6 +106,14 @@ CASES = {
     "where": (lambda m, x: paddle.where(m, x, -1), np.where(MASK, ROW, -1), MASK, ROW),
     "scale": (lambda x: paddle.scale(x, 2, 1, bias_after_scale=False), (X + 1) * 2, X),
     "add_n": (lambda x, y: paddle.add_n([x, y, x]), 2 * X + Y, X, Y),
+    "add_n of one": (paddle.add_n, X, X),
+    "named arithmetic": (
+        lambda x, y: paddle.divide(
+            paddle.subtract(x, y), paddle.multiply(paddle.add(x, y), paddle.pow(y, 2))
+        ),
+        (X - Y) / ((X + Y) * Y**2),
+        *(X, Y),
+    ),
     "cast": (lambda x: (x * 3).astype("int32"), (X * 3).astype("int32"), X),
     "int over int": (lambda i: i / 2, (INTS / 2).astype("float32"), INTS),
     "int plus float": (lambda i: i + 0.5, (INTS + 0.5).astype("float32"), INTS),
@@ -154,6 +162,8 @@ CASES = {
     "arange to a size": (lambda x: paddle.arange(paddle.shape(x)[0]), np.arange(4), X),
     "slice to a size": (lambda x, c: x[: paddle.shape(c)[0]], X[:3], X, CUBE),
     "zeros_like": (lambda x: paddle.zeros_like(x, "int32"), np.zeros((4, 6), "int32"), X),
+    "ones_like": (lambda x: paddle.ones_like(x, dtype="int64"), np.ones((4, 6), "int64"), X),
+    "empty": (lambda: paddle.zeros_like(paddle.empty([2, 3], "int32")), np.zeros((2, 3), "int32")),
     "falling arange": (lambda: paddle.arange(7, 0, -3), np.arange(7, 0, -3)),
     "float arange": (lambda: paddle.arange(1, 2, 0.3), np.arange(1, 2, 0.3, "f")),
     "linspace": (lambda: paddle.linspace(0, 1, 5), np.linspace(0, 1, 5, dtype="f")),
