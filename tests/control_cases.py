@@ -76,6 +76,17 @@ for trips in (0, 1, 4):
     def recurrence(times, x, w):
         return repeat(times, lambda _, h: [(h @ w).tanh() + x], x)[0]
 
+    @case(
+        "core.while",
+        lambda n, x, w: iterate(lambda _, h: np.tanh(h @ w) @ np.sin(w).T + h @ w @ w.T, x, n),
+        count(trips),
+        floats(2, 4),
+        floats(4, 5) / 4,
+        fixed=(2,),
+    )
+    def weight_in_several_thin_products(times, x, w):
+        return repeat(times, lambda _, h: [(h @ w).tanh() @ w.sin().mT + h @ w @ w.mT], x)[0]
+
 
 @case(
     "core.while",

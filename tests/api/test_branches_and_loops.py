@@ -71,6 +71,23 @@ def test_case_and_switch_case_choose(exe):
     close(got, [[1, 1, 1, 3, 2], [3, 2, 2, 2, 2], [2, 1, 3, 2, 2], [3, 1, 3, 1, 1]])
 
 
+def test_a_wide_weight_in_a_loop_has_the_gradients_of_the_unrolled_loop(exe):
+    x, w, n = fed("x", [None, 40]), fed("w", [40, 40]), fed("n", [1], "int64")
+
+    def two_orders(h):
+        (first,) = static.gradients(h.sin().sum(), w)
+        return [first, *static.gradients((first * first).sum(), [w, x])]
+
+    looped = two_orders(*repeat(n, lambda h: [(h @ w).tanh()], x))
+    unrolled = two_orders((((x @ w).tanh() @ w).tanh() @ w).tanh())
+    rng = np.random.default_rng(0)
+    for rows in (3, 7, 0):
+        feed = {"x": rng.normal(size=(rows, 40)), "w": rng.normal(size=(40, 40)) / 6}
+        got, wanted = exe.run(None, feed | {"n": [3]}, looped), exe.run(None, feed, unrolled)
+        close(np.concatenate(got), np.concatenate(wanted))
+        assert not any(map(np.any, exe.run(None, feed | {"n": [0]}, looped)))
+
+
 def test_a_switch_may_have_hundreds_of_branches(exe):
     index, x = fed("index", [], "int32"), fed("x", [])
     y = switch_case(index, [lambda k=k: x * k for k in range(150)])

@@ -14,6 +14,7 @@ from irgrad.dialects.batching import Batched, SizesMayDiffer, lift, move_axis
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.control.branch import FLAG, run_masked
 from irgrad.dialects.control.masks import any_of, select
+from irgrad.dialects.control.products import split_products, sum_of_products
 from irgrad.dialects.control.regions import (
     Body,
     Derivatives,
@@ -160,6 +161,8 @@ class LoopOp(RegionOp):
         }
         arguments = list(map(builder.value, self.body.args))
 
+        deferred: list[int] = []
+
         def reverse(*given: Value) -> list[Value]:
             ops, results = splice(builder, self.body, self.body.args)
             tape.pair(ops)
@@ -168,12 +171,14 @@ class LoopOp(RegionOp):
                 seeds.append((results[at].ref, own_part(row, results[at].sizes)))
             found = autodiff.pull_back(ops, seeds, [self.body.args[at] for at in useful])
             terms = {at: found.get(self.body.args[at]) for at in useful}
-            totals = [
-                total if (term := terms[at]) is None else total + term
-                for at, total in zip(sums, given[len(state) :], strict=False)
-            ]
+            totals, factors = [], []
+            for at, total in zip(sums, given[len(state) :], strict=False):
+                others, products = ([], []) if (term := terms[at]) is None else split_products(term)
+                totals.append(sum(others, total))
+                deferred.extend([at] * len(products))
+                factors += [factor for pair in products for factor in pair]
             own = {at: or_zeros(terms[at], arguments[at]) for at in state + rows}
-            return [*(own[at] for at in state), *totals, *(own[at] for at in rows)]
+            return [*(own[at] for at in state), *totals, *(own[at] for at in rows), *factors]
 
         first = [or_zeros(cotangents[at], builder.value(self.results[at])) for at in state]
         first += [builder.value(self.operands[at]).full_like(0) for at in sums]
@@ -182,7 +187,10 @@ class LoopOp(RegionOp):
         body = trace(builder, [*specs, *(row_of(seed.spec) for seed in stacked.values())], reverse)
         sliced = [*stacked.values(), *tape.record(body)]
         results = close_loop(builder, body, first, sliced, not self.reverse)
-        found = dict(zip(state + sums + rows, results, strict=True))
+        remaining = iter(results)
+        found = dict(zip(state + sums + rows, remaining, strict=False))
+        for at in deferred:
+            found[at] += sum_of_products(next(remaining), next(remaining))
         for at in rows:
             if not (
                 whole := builder.value(self.operands[at])
