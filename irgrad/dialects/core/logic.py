@@ -70,8 +70,7 @@ class ShiftRightOp(BinaryOp):
     @staticmethod
     def evaluate(x: np.ndarray, distance: np.ndarray) -> np.ndarray:
         unsigned = f"u{x.itemsize}"
-        shifted = x.astype(unsigned) >> (distance.astype(unsigned) & (8 * x.itemsize - 1))
-        return shifted.astype(x.dtype)
+        return (x.view(unsigned) >> (distance.view(unsigned) & (8 * x.itemsize - 1))).view(x.dtype)
 
 
 class WhereOp(PointwiseOp):
