@@ -80,7 +80,7 @@ for trips in (0, 1, 4):
         "core.while",
         lambda n, x, w: iterate(lambda _, h: np.tanh(h @ w) @ np.sin(w).T + h @ w @ w.T, x, n),
         count(trips),
-        floats(2, 4),
+        floats(1, 4),
         floats(4, 5) / 4,
         fixed=(2,),
     )

@@ -10,7 +10,8 @@ from irgrad.dialects.value import Value
 Factors = tuple[Value, Value]
 """`(a, b)` stands for `a.T @ b`."""
 
-TYPICAL_ROWS = 16
+TYPICAL_DEPTH = 8
+"""Stands for a batch size that is open."""
 
 
 def split_products(term: Value) -> tuple[list[Value], list[Factors]]:
@@ -38,7 +39,8 @@ def _is_thin(a: Value, b: Value) -> bool:
     (height, depth), width = a.shape, b.shape[1]
     if not isinstance(height, int) or not isinstance(width, int):
         return False
-    return (depth if isinstance(depth, int) else TYPICAL_ROWS) * (height + width) <= height * width
+    stacked = (depth if isinstance(depth, int) else TYPICAL_DEPTH) * (height + width)
+    return 2 * stacked < height * width  # a stack is written, and then read
 
 
 def sum_of_products(a: Value, b: Value) -> Value:

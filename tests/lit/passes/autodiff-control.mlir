@@ -94,14 +94,14 @@ func.func @custom(%input: tensor<f32>) -> tensor<f32> {
 // CHECK:           core.scan {{.*}}reverse = true
 // CHECK-NOT:         core.matmul {{.*}} : tensor<8x8xf32>
 // CHECK:             core.yield
-// CHECK:           core.reshape {{.*}} : tensor<18x8xf32>
+// CHECK:           core.reshape {{.*}} : tensor<9x8xf32>
 // CHECK:           core.matmul {{.*}} : tensor<8x8xf32>
 // FORWARD-LABEL: func.func @forward(%h:
-func.func @recurrence(%h: tensor<2x8xf32>, %steps: tensor<9xi64>, %w: tensor<8x8xf32>) -> tensor<2x8xf32> {
-  %last = core.scan %h, %steps, %w {carried = 1, sliced = 1} : tensor<2x8xf32> {
-  ^bb0(%state: tensor<2x8xf32>, %step: tensor<i64>, %weight: tensor<8x8xf32>):
-    %next = core.matmul %state, %weight : tensor<2x8xf32>
+func.func @recurrence(%h: tensor<1x8xf32>, %steps: tensor<9xi64>, %w: tensor<8x8xf32>) -> tensor<1x8xf32> {
+  %last = core.scan %h, %steps, %w {carried = 1, sliced = 1} : tensor<1x8xf32> {
+  ^bb0(%state: tensor<1x8xf32>, %step: tensor<i64>, %weight: tensor<8x8xf32>):
+    %next = core.matmul %state, %weight : tensor<1x8xf32>
     core.yield %next
   }
-  func.return %last : tensor<2x8xf32>
+  func.return %last : tensor<1x8xf32>
 }
