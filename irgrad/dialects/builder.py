@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from xdsl.dialects.builtin import LocationAttr, StringAttr
@@ -106,17 +106,25 @@ class Builder(Emitter):
         """How many regions enclose the ops that are being written."""
         return len(self._enclosing)
 
+    @property
+    def _position(self) -> tuple[Any, ...]:
+        return self.block, self.before, self._open_sizes, self._enclosing
+
+    @contextmanager
+    def _moved_to(self, position: tuple[Any, ...]) -> Iterator[None]:
+        earlier = self._position
+        self.block, self.before, self._open_sizes, self._enclosing = position
+        try:
+            yield
+        finally:
+            self.block, self.before, self._open_sizes, self._enclosing = earlier
+
     @contextmanager
     def inside(self, block: Block, before: Operation | None = None) -> Iterator[None]:
         """Writes into another block meanwhile. Values from outside it stay usable."""
-        outer = self.block, self.before, self._open_sizes, self._enclosing
-        self._enclosing = (*self._enclosing, outer)
-        self.block, self.before, self._open_sizes = block, before, ChainMap({}, self._open_sizes)
-        try:
-            with self.stamping(self.location, self.role):
-                yield
-        finally:
-            self.block, self.before, self._open_sizes, self._enclosing = outer
+        inner = block, before, ChainMap({}, self._open_sizes), (*self._enclosing, self._position)
+        with self._moved_to(inner), self.stamping(self.location, self.role):
+            yield
 
     @contextmanager
     def outside(self) -> Iterator[None]:
@@ -124,16 +132,10 @@ class Builder(Emitter):
         with self._around(None):
             yield
 
-    @contextmanager
-    def _around(self, block: Block | None) -> Iterator[None]:
+    def _around(self, block: Block | None) -> AbstractContextManager[None]:
         """Writes into `block` meanwhile if it encloses this one. None is the outermost."""
-        inner = self.block, self.before, self._open_sizes, self._enclosing
-        outer = next((each for each in self._enclosing if block in (None, each[0])), inner)
-        self.block, self.before, self._open_sizes, self._enclosing = outer
-        try:
-            yield
-        finally:
-            self.block, self.before, self._open_sizes, self._enclosing = inner
+        around = (each for each in self._enclosing if block in (None, each[0]))
+        return self._moved_to(next(around, self._position))
 
     def open_size(self, value: Value, axis: int) -> Value:
         """Reads a size where it first appears, so that equal sizes are one SSA value."""

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from irgrad.dialects.control.branch import FLAG
+from irgrad.dialects.control.branch import FLAG, either_spec
 from irgrad.dialects.control.loops import row_of
 from irgrad.dialects.errors import DTypeError, ShapeError
-from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import BOOL, INT64, TensorSpec, common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_callable
@@ -56,14 +55,6 @@ def _flag(recorder: StaticRecorder, given: Any) -> Value:
     return value.reshape(()) if value.rank else value
 
 
-def _either(left: Value, right: Value) -> TensorSpec:
-    if left.dtype != right.dtype or left.rank != right.rank:
-        error = DTypeError if left.dtype != right.dtype else ShapeError
-        raise error(f"one branch gives {left.spec}, and the other {right.spec}")
-    pairs = zip(left.shape, right.shape, strict=True)
-    return left.spec.with_shape(a if a == b else OPEN for a, b in pairs)
-
-
 def cond(
     pred: Tensor,
     true_fn: Branch | None = None,
@@ -93,7 +84,8 @@ def cond(
             return list(map(recorder.read, _tensors(nest)))
 
         if_true, if_false = (Trace(recorder, (), partial(run, fn)) for fn in (true_fn, false_fn))
-        specs = list(map(_either, if_true.results, if_false.results))
+        results = zip(if_true.results, if_false.results, strict=True)
+        specs = [either_spec(left.spec, right.spec) for left, right in results]
         tensors = iter(add_branches(condition, if_true, if_false, specs))
         pairs = zip(*map(_arrays, returned), merged.values(), strict=True)
         arrays = (left if left is right else either for left, right, either in pairs)

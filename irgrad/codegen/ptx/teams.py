@@ -12,7 +12,7 @@ from irgrad.dialects.kernel import LoopOp, StoreOp
 from irgrad.dialects.specs import BOOL, spec_of
 from irgrad.dialects.value import Value
 from irgrad.passes.estimates import even_part
-from irgrad.passes.schedule.teams import WARP, accumulates, count_runs, has_folds
+from irgrad.passes.schedule.teams import WARP, count_runs, has_folds
 from irgrad_runtime.abi import BLOCK_THREADS
 
 UNROLLED_OPS = 64
@@ -65,7 +65,7 @@ class TeamWriter(ThreadWriter):
         function, outer_masks = self.function, (self.mask, self.store_mask)
         self.flush()
         # Every member of a scatter's team looks at every index.
-        team, member = (1, 0) if accumulates(loop) else (self.team, self.member)
+        team, member = (1, 0) if loop.accumulates else (self.team, self.member)
         length = self.length_of(loop)
         terms = function.ceildiv(length, team)
         unroll = min(max(UNROLLED_OPS // len(loop.body.ops), 1), MAX_UNROLLED_TERMS)

@@ -177,7 +177,7 @@ def join_branches(builder: Builder, condition: Value, if_true: Body, if_false: B
         if len(if_true.results) != len(if_false.results):
             counts = len(if_true.results), len(if_false.results)
             raise ShapeError("one branch gives {} values, and the other {}".format(*counts))
-        results = list(map(_either, if_true.specs, if_false.specs))
+        results = list(map(_joined, if_true.specs, if_false.specs))
     except (ShapeError, DTypeError) as error:
         if_true.discard()
         if_false.discard()
@@ -185,11 +185,23 @@ def join_branches(builder: Builder, condition: Value, if_true: Body, if_false: B
     return close(builder, IfOp, [condition], [if_true, if_false], results)
 
 
-def _either(left: TensorSpec, right: TensorSpec) -> TensorSpec:
-    message = f"one branch gives {left}, and the other {right}"
+def either_spec(left: TensorSpec, right: TensorSpec) -> TensorSpec:
+    """What holds the result of either branch. A size in which they differ is open."""
     if left.dtype != right.dtype:
-        raise DTypeError(message)
-    pairs = list(zip(left.shape, right.shape, strict=False))
-    if left.rank != right.rank or any(a != b and OPEN not in (a, b) for a, b in pairs):
-        raise ShapeError(message)
+        raise DTypeError(_disagreement(left, right))
+    if left.rank != right.rank:
+        raise ShapeError(_disagreement(left, right))
+    pairs = zip(left.shape, right.shape, strict=True)
     return left.with_shape(a if a == b else OPEN for a, b in pairs)
+
+
+def _joined(left: TensorSpec, right: TensorSpec) -> TensorSpec:
+    """In the IR, a size may differ only if one branch already leaves it open."""
+    spec = either_spec(left, right)
+    if any(a != b and OPEN not in (a, b) for a, b in zip(left.shape, right.shape, strict=True)):
+        raise ShapeError(_disagreement(left, right))
+    return spec
+
+
+def _disagreement(left: TensorSpec, right: TensorSpec) -> str:
+    return f"one branch gives {left}, and the other {right}"

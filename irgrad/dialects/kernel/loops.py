@@ -186,6 +186,11 @@ class LoopOp(_NestOp):
     def axes(self) -> dict[str, Size]:
         return dict(zip(self.attrs["axes"], self.attrs["over"], strict=True))
 
+    @property
+    def accumulates(self) -> bool:
+        """Whether it stores to rows that come from data, as a scatter does."""
+        return any(isinstance(op, StoreOp) and op.row is not None for op in self.body.ops)
+
     def folds(self) -> Iterator[tuple[str, list[SSAValue]]]:
         """Each result's combining function and terms."""
         terms = iter(self.yielded)

@@ -28,7 +28,7 @@ def choose_teams(launch: LaunchOp, gpu: Gpu) -> Attrs:
         is_wide = last and launch.axes[last[0]] % RUN == 0 and points >= gpu.threads
         return {"team": 1, "along": last, "lanes": RUN if is_wide else 1}
     most = _largest_team(launch)
-    if any(accumulates(loop) for loop in launch.loops):
+    if any(loop.accumulates for loop in launch.loops):
         rows = typical(product(launch.loops[0].attrs["over"]))
         owners = max(min(most, rows, gpu.threads // max(points, 1)), 1)
         return {"team": 1 << (owners.bit_length() - 1), "along": last}
@@ -60,7 +60,7 @@ def fits_teams(launch: LaunchOp) -> bool:
 
 
 def _largest_team(launch: LaunchOp) -> int:
-    if any(accumulates(loop) for loop in launch.loops):
+    if any(loop.accumulates for loop in launch.loops):
         return LARGEST_TEAM if _has_row_owners(launch) else 1
     # Without a fold the members never meet, so they need not share a block.
     return BLOCK_THREADS if has_folds(launch) else 1 if _stores_outside(launch) else LARGEST_TEAM
@@ -77,10 +77,6 @@ def count_runs(launch: LaunchOp) -> Size:
 
 def has_folds(launch: LaunchOp) -> bool:
     return any(loop.results for loop in launch.loops)
-
-
-def accumulates(loop: LoopOp) -> bool:
-    return any(isinstance(op, StoreOp) and op.row is not None for op in loop.body.ops)
 
 
 def _stores_outside(launch: LaunchOp) -> bool:

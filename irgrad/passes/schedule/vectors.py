@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
@@ -125,14 +125,10 @@ def _candidates(launch: LaunchOp) -> Iterator[tuple[str, ...]]:
     ragged = extents.symbols(*(extent for loop in launch.loops for extent in loop.attrs["over"]))
     yield from ((name,) for name in reversed(launch.axes) if name not in ragged)
     # The lanes of a scatter's loop could hit the same row.
-    loops = [loop for loop in launch.loops if loop.axes and not _accumulates(loop)]
+    loops = [loop for loop in launch.loops if loop.axes and not loop.accumulates]
     if loops:
         yield tuple(list(loop.axes)[-1] for loop in loops)
     yield ()
-
-
-def _accumulates(loop: LoopOp) -> bool:
-    return any(isinstance(op, StoreOp) and op.row is not None for op in loop.body.ops)
 
 
 def _trips(axes: Mapping[str, Size], vector: tuple[str, ...], lanes: int) -> Size:
