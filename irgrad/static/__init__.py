@@ -35,6 +35,7 @@ from irgrad.static.programs import (
     normalize_program,
     set_program_state,
 )
+from irgrad.tensor.indexing import setitem
 
 __all__ = [
     "BuildStrategy",
@@ -71,4 +72,5 @@ __all__ = [
     "scope_guard",
     "serialize_program",
     "set_program_state",
+    "setitem",
 ]

@@ -1,28 +1,20 @@
-"""Slices, lookups by index, and `x[...]`."""
+"""Slices, lookups by index, `x[...]` and assignment to it."""
 
 import builtins
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from irgrad.dialects.core import GatherOp, ScatterAddOp
-from irgrad.dialects.errors import BadIndexError, ShapeError
-from irgrad.dialects.specs import BOOL, INT64, common_shape, require_kind
-from irgrad.dialects.value import Value, filled_with_size
+from irgrad.dialects.core import GatherOp, ScatterSetOp
+from irgrad.dialects.errors import DTypeError, ShapeError
+from irgrad.dialects.specs import BOOL
+from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.recording import operation
-from irgrad.tensor.manipulation import flatten, flip, moveaxis
-from irgrad.tensor.ordering import cumsum
+from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.promotion import constant
-from irgrad.tensor.sizes import (
-    larger,
-    product,
-    smaller,
-    to_axis,
-    to_size,
-    to_sizes,
-)
+from irgrad.tensor.selection import Selection, holds_values, joined
+from irgrad.tensor.sizes import to_axis, to_sizes
 
 __all__ = ["gather", "index_select", "slice", "strided_slice"]
 
@@ -49,120 +41,62 @@ def index_select(x: Value, index: Value, axis: int = 0) -> Value:
     return gather(x, index, axis)
 
 
-def true_positions(mask: Value) -> Value:
-    """The row-major position of each true element."""
-    flags = flatten(mask)
-    places = flags.where(cumsum(flags), 0)  # the false elements go to a spare first place
-    table = mask.emitter.emit(ScatterAddOp, flags.positions(0), places, shape=(flags.size(0) + 1,))
-    return table.slice((1,), (flags.astype(INT64).sum(),))
+@operation
+def getitem(x: Value, index: Any) -> Value:
+    """`x[index]`, by NumPy's rules."""
+    chosen = Selection(x, index)
+    window = chosen.window()
+    if not chosen.lookups:
+        return window
+    rows = x.emitter.emit(GatherOp, chosen.as_table(window), chosen.rows)
+    return moveaxis(rows, range(chosen.rows.rank), chosen.row_axes)
 
 
-def _from_front(position: Any, size: Any) -> Any:
-    """A position that counts from the end if it is negative."""
-    if isinstance(position, Value):
-        is_negative = larger(smaller(-position, 1), 0)  # as a size, so that it stays symbolic
-        return position + is_negative * size
-    return size + position if position < 0 else position
+def _spread(value: Value, sizes: Sizes) -> Value:
+    """`value` broadcast to `sizes`, after it has lost any extra axes of size 1 at its front."""
+    extra = value.rank - len(sizes)
+    if extra > 0 and value.shape[:extra] == (1,) * extra:
+        value = value.reshape(value.sizes[extra:])
+    return value.broadcast(sizes)
 
 
-def _span(part: builtins.slice, size: Any) -> tuple[Any, Any, int]:
-    """The start, count and step that `part` takes. A negative step is for the reversed axis."""
-    step = 1 if part.step is None else operator.index(part.step)
-    if step == 0:
-        raise ShapeError("the step of a slice must not be 0")
+def _assigned(chosen: Selection, value: Value) -> Value:
+    """The window of a selection, with `value` where its lookups point."""
+    window = chosen.window()
+    if len(chosen.lookups) == 1:
+        ((axis, flags),) = chosen.lookups.items()
+        from_end = window.rank - axis
+        is_same_for_each = value.rank < from_end or value.shape[-from_end] == 1
+        if flags.dtype == BOOL and is_same_for_each:
+            # No size depends on the mask, so this fuses with its neighbours.
+            flags = flags.unsqueeze(tuple(range(1, from_end))).broadcast_like(window)
+            return flags.where(_spread(value, window.sizes), window)
 
-    def bound(given: Any, default: Any) -> Any:
-        if given is None:
-            return default
-        position = _from_front(to_size(given), size)
-        return smaller(larger(position if step > 0 else size - 1 - position, 0), size)
-
-    start, stop = bound(part.start, 0), bound(part.stop, size)
-    length = stop if part.start is None else larger(stop - start, 0)
-    return start, length if abs(step) == 1 else (length + (abs(step) - 1)) // abs(step), step
-
-
-def _position(index: Any, x: Value, axis: int) -> Any:
-    index, size = operator.index(index), x.shape[axis]
-    if isinstance(size, int) and not -size <= index < size:
-        raise BadIndexError(f"index {index} is out of range for axis {axis} of {x.spec}")
-    return _from_front(index, x.size(axis))
-
-
-def _is_mask(part: Any) -> bool:
-    return isinstance(part, Value) and part.dtype == BOOL
-
-
-def _spell_out(index: Any, x: Value) -> list[Any]:
-    """An entry for each axis of `x` or each mask over some, and a None for each new axis."""
-    parts = [
-        constant(np.asarray(part)) if isinstance(part, list | np.ndarray) else part
-        for part in (index if isinstance(index, tuple) else (index,))
-    ]
-    lookups = [part for part in parts if isinstance(part, Value)]
-    if len(lookups) > 1 or any(isinstance(part, bool) for part in parts):
-        raise NotImplementedError(
-            "an index may hold one tensor or list, and no plain True or False"
-        )
-    for lookup in lookups:
-        require_kind(lookup.spec, "iub")
-    if Ellipsis not in parts:
-        parts.append(Ellipsis)
-    used = [part for part in parts if part is not None and part is not Ellipsis]
-    left = x.rank - sum(part.rank if _is_mask(part) else 1 for part in used)
-    if left < 0 or parts.count(Ellipsis) > 1:
-        raise BadIndexError(f"too many indices for {x.spec}")
-    at = parts.index(Ellipsis)
-    return [*parts[:at], *[builtins.slice(None)] * left, *parts[at + 1 :]]
-
-
-def _without_mask(x: Value, parts: list[Any]) -> tuple[Value, list[Any]]:
-    """Merges the axes that a mask covers, and puts its true positions in its place."""
-    for at, mask in enumerate(parts):
-        if _is_mask(mask):
-            start = sum(part is not None for part in parts[:at])
-            stop = start + mask.rank
-            if common_shape(x.shape[start:stop], mask.shape) is None:
-                raise BadIndexError(f"the mask {mask.spec} does not fit axis {start} of {x.spec}")
-            before, covered, after = x.sizes[:start], x.sizes[start:stop], x.sizes[stop:]
-            mask &= x.emitter.full(covered, True, BOOL)  # fails the run if open sizes differ
-            merged = x.reshape((*before, product(covered), *after))
-            return merged, [*parts[:at], true_positions(mask), *parts[at + 1 :]]
-    return x, parts
+    table, rows = chosen.as_table(window), chosen.rows
+    others = table.sizes[1:]
+    value = _spread(value, (*others[: chosen.place], *rows.sizes, *others[chosen.place :]))
+    value = moveaxis(value, chosen.row_axes, range(rows.rank))
+    return chosen.from_table(window.emitter.emit(ScatterSetOp, table, value, rows))
 
 
 @operation
-def getitem(x: Value, index: Any) -> Value:
-    """`x[index]`, with ints, slices, None, `...` and at most one tensor or list."""
-    x, parts = _without_mask(x, _spell_out(index, x))
-    spans: list[tuple[Any, Any, int]] = []
-    shape: list[Any] = []
-    lookup = None
-    for part in parts:
-        axis = len(spans)
-        if part is None:
-            shape.append(1)
-        elif isinstance(part, builtins.slice):
-            spans.append(_span(part, x.size(axis)))
-            shape.append(spans[-1][1])
-        elif isinstance(part, Value):
-            lookup = part, len(shape)
-            spans.append((0, x.size(axis), 1))
-            shape.append(x.size(axis))
-        else:
-            spans.append((_position(part, x, axis), 1, 1))
-    if spans:
-        starts, counts, steps = zip(*spans, strict=True)
-        x = flip(x, [axis for axis, step in enumerate(steps) if step < 0])
-        x = x.slice(starts, counts, tuple(map(abs, steps)))
-    if len(shape) != x.rank or None in parts:
-        x = x.reshape(shape)
-    if lookup is None:
-        return x
+def setitem(x: Value, index: Any, value: Any) -> Value:
+    """A copy of `x` after `x[index] = value`. Where an index repeats, its last value stays."""
+    chosen = Selection(x, index)
+    if not isinstance(value, Value):
+        value = joined(value) if holds_values(value) else constant(_array_of(value, x.dtype))
+    value = value.astype(x.dtype)
+    window = _assigned(chosen, value) if chosen.lookups else _spread(value, chosen.sizes)
+    return chosen.with_window(window)
 
-    indices, axis = lookup[0].astype(INT64), lookup[1]
-    indices = (indices < 0).where(indices + filled_with_size(indices, x.size(axis)), indices)
-    return _take(x, indices, axis)
+
+def _array_of(numbers: Any, dtype: np.dtype) -> np.ndarray:
+    if np.asarray(numbers).dtype.kind not in "biuf":
+        raise DTypeError(f"can assign a Tensor or numbers, but gets {type(numbers).__name__}")
+    try:
+        return np.asarray(numbers, dtype)
+    except (OverflowError, ValueError):
+        raise DTypeError(f"{dtype} cannot hold {numbers}") from None
 
 
 @operation

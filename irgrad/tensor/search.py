@@ -9,9 +9,10 @@ from irgrad.dialects.specs import BOOL, INT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
-from irgrad.tensor.indexing import gather, true_positions
+from irgrad.tensor.indexing import gather
 from irgrad.tensor.manipulation import flatten, moveaxis, stack
 from irgrad.tensor.ordering import argsort, cumsum
+from irgrad.tensor.selection import true_positions
 from irgrad.tensor.sizes import product, to_axis
 
 __all__ = ["masked_select", "nonzero", "unique"]

@@ -129,7 +129,6 @@ MISUSE = [
     (lambda: copy.deepcopy(nn.Linear(1, 1)), TypeError, "cannot deep-copy 'linear_0.w_0'"),
     (lambda: list(t(-1)), TypeError, "has no first axis of a known size"),
     (lambda: t(2).__setitem__(0, 1), TypeError, "cannot assign to items"),
-    (lambda: t(2, 2)[[0], [1]], NotImplementedError, "one tensor or list"),
     (lambda: static.data(3, [1]), TypeError, "the name of an input must be a string"),
     (lambda: static.data("x", [1], lod_level=2), ValueError, "lod_level must be one of [0, 1]"),
     (lambda: static.gradients("y", t(1)), TypeError, "targets must be given as Tensors"),
