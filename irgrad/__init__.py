@@ -38,4 +38,5 @@ from irgrad.tensor import *
 dtype = _np.dtype
 bool, uint8 = dtype("bool"), dtype("uint8")
 int8, int16, int32, int64 = dtype("int8"), dtype("int16"), dtype("int32"), dtype("int64")
+float16, bfloat16 = dtype("float16"), dtype("bfloat16")
 float32, float64 = dtype("float32"), dtype("float64")

@@ -25,7 +25,7 @@ from irgrad.dialects.functions import find_function, functions_of, parameters_of
 from irgrad.dialects.names import set_name
 from irgrad.dialects.op import OPS, TensorOp, require_operand_count
 from irgrad.dialects.plugins import Plugin, load_plugins
-from irgrad.dialects.specs import SIZE_SPEC, Number, TensorSpec, spec_of, type_of
+from irgrad.dialects.specs import SIZE_SPEC, Number, TensorSpec, kind_of, spec_of, type_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.value import Sizes, Value, known_size
 from irgrad.dialects.verifier import require_types, verify, verify_after
@@ -122,10 +122,10 @@ def to_array(given: ArrayLike, dtype: np.dtype, what: str) -> np.ndarray:
         return np.asarray(given)
     try:
         natural = np.array(given)
-        if natural.dtype.kind in "fiub":
+        if kind_of(natural.dtype) in "fiub":
             with np.errstate(over="raise", invalid="raise"):
                 array = natural.astype(dtype)
-            if dtype.kind == "f" or np.array_equal(array, natural):
+            if kind_of(dtype) == "f" or np.array_equal(array, natural):
                 return array
     except (ValueError, FloatingPointError):
         pass

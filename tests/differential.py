@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from irgrad import ir
-from irgrad.dialects.specs import spec_of
+from irgrad.dialects.specs import kind_of, spec_of, widened
 from irgrad.engine import compiler
 from irgrad.engine.pipelines import Lower
 from irgrad.passes.targets import find_target, runs_here
 
 # Of the largest element of a result: a few hundred roundings.
 TOLERANCE = {np.dtype("float32"): 3e-5, np.dtype("float64"): 1e-12}
+# Two float32 results that nearly agree may round to neighbouring halves.
+TOLERANCE |= {np.dtype("float16"): 2**-10, np.dtype("bfloat16"): 2**-7}
 
 
 def cpu_targets(*names):
@@ -48,7 +50,7 @@ def with_gradient(module, arrays):
     seeds = [
         rng.normal(size=y.shape).astype(y.dtype)
         for y in module.interpret(*arrays)
-        if y.dtype.kind == "f"
+        if kind_of(y.dtype) == "f"
     ]
     return module.apply("autodiff,inline{func=f_grad}"), [*arrays, *seeds]
 
@@ -57,9 +59,10 @@ def assert_close(got, expected, what=""):
     assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in expected], what
     for position, (x, y) in enumerate(zip(got, expected, strict=True)):
         message = f"{what}: result {position}"
-        if y.dtype.kind == "f":
+        if kind_of(y.dtype) == "f":
+            tolerance, x, y = TOLERANCE[y.dtype], *(a.astype(widened(a.dtype)) for a in (x, y))
             scale = np.abs(y[np.isfinite(y)]).max(initial=0.1)
-            np.testing.assert_allclose(x, y, 0, TOLERANCE[y.dtype] * scale, err_msg=message)
+            np.testing.assert_allclose(x, y, 0, tolerance * scale, err_msg=message)
         else:
             np.testing.assert_array_equal(x, y, message)
 

@@ -141,7 +141,7 @@ def test_ops_and_errors_have_the_line_that_wrote_them():
         (lambda f, x: x.reshape([x]), "needs each open size as an int64"),
         (lambda f, x: x + ir.Module().function().argument([2]), "needs values of the function"),
         (lambda f, x: f.argument([2], "int32") * 0.5, "int32 cannot hold 0.5"),
-        (lambda f, x: f.argument([2], "float16"), "float16 is not supported"),
+        (lambda f, x: f.argument([2], "uint16"), "uint16 is not supported"),
         (lambda f, x: f.parameter("w", [None]), "needs a parameter with no open size"),
         (lambda f, x: f.call("missing"), "the module has no function @missing"),
         (lambda f, x: f.call("square", x), r"takes \(tensor<\?x2xf32>\), not \(tensor<2xf32>\)"),

@@ -12,8 +12,8 @@ from irgrad.codegen.llvm import Function, Ref, constant, element_of, overload
 from irgrad.dialects.core import FullOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.op import TensorOp
-from irgrad.dialects.specs import ScalarSpec
+from irgrad.dialects.op import TensorOp, needs_widening
+from irgrad.dialects.specs import FLOAT16, FLOAT32, HALVES, INT32, ScalarSpec
 from irgrad.dialects.value import Emitter, Value
 
 # The opcode for floats, for signed integers, and for unsigned integers and booleans.
@@ -48,8 +48,10 @@ class Instructions(Emitter):
 
     def emit(self, op: type[TensorOp], *operands: Value, **attrs: Any) -> Value:
         if op is FullOp:
-            return self.wrap(constant(attrs["value"], element_of(attrs["dtype"])), attrs["dtype"])
+            return self.wrap(_number(attrs["value"], attrs["dtype"]), attrs["dtype"])
         assert issubclass(op, PointwiseOp)
+        if needs_widening(op, operands):
+            raise IRError("computes in half precision: run decompose first")
         if op.scalar is not None:
             return op.scalar(*operands, **attrs)
         spec = op.infer(*(operand.spec for operand in operands), **attrs)
@@ -80,6 +82,11 @@ class Instructions(Emitter):
             if how == "max"
             else total.minimum(*terms)
         )
+
+
+def _number(number: float, dtype: np.dtype) -> Ref:
+    bits = np.array(number, dtype).view(np.int16).item() if dtype in HALVES else number
+    return constant(bits, element_of(dtype))
 
 
 def _negate(function: Function, dtype: np.dtype, x: Ref) -> Ref:
@@ -123,7 +130,29 @@ def _shift(opcode: str) -> Callable[..., Ref]:
     return write
 
 
+def _widen_half(function: Function, source: np.dtype, bits: Ref) -> Ref:
+    if source == FLOAT16:
+        return function.convert("fpext", function.convert("bitcast", bits, "half"), "float")
+    word = function.binary("shl", function.convert("zext", bits, "i32"), constant(16, "i32"))
+    return function.convert("bitcast", word, "float")
+
+
+def _round_to_half(function: Function, x: Ref, target: np.dtype) -> Ref:
+    """LLVM's own rounding to bfloat16 is a library call, or an instruction that loses denormals."""
+    if target == FLOAT16:
+        return function.convert("bitcast", function.convert("fptrunc", x, "half"), "i16")
+    number = Instructions(function).wrap(x, FLOAT32)
+    word = number.bitcast(INT32)
+    rounded = word + ((word >> 16) & 1) + 0x7FFF  # a tie goes to the even neighbour
+    upper = number.equal(number).where(rounded, word | 1 << 22) >> 16
+    return function.convert("trunc", upper.ref, "i16")
+
+
 def _cast(function: Function, source: np.dtype, x: Ref, target: np.dtype) -> Ref:
+    if source in HALVES:
+        return _cast(function, FLOAT32, _widen_half(function, source, x), target)
+    if target in HALVES:
+        return _round_to_half(function, _cast(function, source, x, FLOAT32), target)
     element = element_of(target)
     if element == x.element:
         return x

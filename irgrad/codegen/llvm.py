@@ -41,8 +41,8 @@ def vector_type(element: str, lanes: int) -> str:
 
 
 def element_of(dtype: np.dtype) -> str:
-    """The type in a register. In memory, a boolean takes a byte."""
-    if dtype.kind == "f":
+    """The type in a register. In memory, a boolean takes a byte. A half is held as its bits."""
+    if dtype.kind == "f" and dtype.itemsize > 2:
         return {4: "float", 8: "double"}[dtype.itemsize]
     return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 

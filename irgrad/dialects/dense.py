@@ -4,6 +4,7 @@ xDSL's own attribute reads a hexadecimal float as an integer, and takes -0.0 for
 """
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.specs import BOOL, ScalarSpec, TensorSpec, spec_of, type_of
+from irgrad.dialects.specs import BOOL, ScalarSpec, TensorSpec, kind_of, spec_of, type_of
 
 _MOST_LISTED = 100
 """A larger array prints as one string of hexadecimal bytes, as in MLIR."""
@@ -60,13 +61,13 @@ def format_float(number: float | np.floating) -> str:
     if math.isnan(number):
         return "-nan" if math.copysign(1, number) < 0 else "nan"
     # MLIR's lexer wants a point before the exponent.
-    return text if "." in text else text.replace("e", ".0e")
+    return text if "." in text else re.sub(r"(?<=\d)(?=e|$)", ".0", text, count=1)
 
 
 def _format(item: Any) -> str:
     if item.ndim:
         return f"[{', '.join(map(_format, item))}]"
-    if item.dtype.kind != "f":
+    if kind_of(item.dtype) != "f":
         return str(item).lower()
     # Digits are read by way of float64, whose rounding can tip a float32 to its neighbour.
     if math.isfinite(item) and item.dtype.type(float(text := format_float(item))) == item:
@@ -112,12 +113,15 @@ def _read_element(element: Any, dtype: np.dtype) -> Any:
     number, text = element.value, element.span.text
     try:
         with np.errstate(over="raise"):
-            if dtype.kind == "f" and text.startswith("0x"):
+            if kind_of(dtype) == "f" and text.startswith("0x"):
                 return np.array(number, f"u{dtype.itemsize}").view(dtype)
-            if dtype.kind == "f" and type(number) in (int, float) and "x" not in text:
-                if math.isfinite(number):
-                    return dtype.type(math.copysign(number, -1 if text[0] == "-" else 1))
-            elif type(number) is int and dtype.kind in "iu" or dtype == BOOL and number in (0, 1):
+            if kind_of(dtype) == "f" and type(number) in (int, float) and "x" not in text:
+                rounded = dtype.type(math.copysign(number, -1 if text[0] == "-" else 1))
+                if math.isfinite(rounded):
+                    return rounded
+            elif (
+                type(number) is int and kind_of(dtype) in "iu" or dtype == BOOL and number in (0, 1)
+            ):
                 return dtype.type(number)
     except (OverflowError, FloatingPointError):
         pass

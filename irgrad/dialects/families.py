@@ -34,6 +34,8 @@ Bounds: TypeAlias = tuple[tuple[Size, Size], ...]
 class ConstantOp(TensorOp):
     """An op through which no gradient flows."""
 
+    takes_halves = True
+
 
 class PointwiseOp(TensorOp):
     """Computes each element of the result from the same element of each operand."""
@@ -125,6 +127,8 @@ class LinearOp(TensorOp):
 
 class ViewOp(TensorOp):
     """Moves elements without computing on them, so it can become an index map."""
+
+    takes_halves = True
 
     @staticmethod
     def locate(index: Index, x: TensorSpec, /, *arguments: Any, **attrs: Any) -> Index:

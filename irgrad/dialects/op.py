@@ -25,7 +25,7 @@ from irgrad.dialects.literals import (
     print_literal,
     to_attribute,
 )
-from irgrad.dialects.specs import SIZE_SPEC, ScalarSpec, TensorSpec, spec_of
+from irgrad.dialects.specs import HALVES, SIZE_SPEC, ScalarSpec, TensorSpec, spec_of, widened
 
 if TYPE_CHECKING:
     from irgrad.dialects.value import Value
@@ -290,6 +290,8 @@ class TensorOp(Op):
     """Whether two equal ops always give equal results."""
     takes_scalars: ClassVar[bool] = False
     """Whether the op may also stand inside a kernel, on single elements."""
+    takes_halves: ClassVar[bool] = False
+    """Whether it works on float16 and bfloat16 as they are. If not, it gets them as float32."""
     takes_sizes: ClassVar[bool] = True
     """Whether an open attribute entry stands for an operand."""
     vectorize: ClassVar[Callable[..., Value | None] | None] = None
@@ -364,9 +366,22 @@ class TensorOp(Op):
             raise ShapeError(f"gives {inferred or 'nothing'}, but is declared to give {written}")
 
 
+def needs_widening(op: type[TensorOp], operands: Sequence[Any]) -> bool:
+    """Whether the op computes on half-precision operands, which it then does in float32."""
+    return not op.takes_halves and any(operand.dtype in HALVES for operand in operands)
+
+
 def evaluate_quietly(
     op: type[TensorOp], operands: Sequence[np.ndarray], attrs: Attrs
 ) -> np.ndarray:
     """Runs an op's NumPy rule. As in compiled code, NaN and overflow give no warning."""
     with np.errstate(all="ignore"):
-        return np.asarray(op.evaluate(*operands, **attrs))
+        if not needs_widening(op, operands):
+            return np.asarray(op.evaluate(*operands, **attrs))
+        result = op.evaluate(*(x.astype(widened(x.dtype)) for x in operands), **attrs)
+        specs = (
+            ScalarSpec((), x.dtype) if op.takes_scalars else TensorSpec.of(x) for x in operands
+        )
+        spec = op.infer(*specs, **attrs)
+        assert spec is not None
+        return np.asarray(result).astype(spec.dtype)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Self, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
@@ -23,6 +24,9 @@ Axes: TypeAlias = tuple[int, ...]
 
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
+FLOAT16, BFLOAT16 = np.dtype("float16"), np.dtype(ml_dtypes.bfloat16)
+HALVES = frozenset([FLOAT16, BFLOAT16])
+"""Types for storage. An op computes on them in float32, and rounds its result."""
 
 ELEMENT_TYPES: dict[np.dtype, Attribute] = {
     BOOL: builtin.i1,
@@ -31,6 +35,8 @@ ELEMENT_TYPES: dict[np.dtype, Attribute] = {
     np.dtype("int16"): builtin.i16,
     INT32: builtin.i32,
     INT64: builtin.i64,
+    FLOAT16: builtin.f16,
+    BFLOAT16: builtin.bf16,
     FLOAT32: builtin.f32,
     FLOAT64: builtin.f64,
 }
@@ -38,6 +44,16 @@ DTYPES = {element: dtype for dtype, element in ELEMENT_TYPES.items()}
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**56
+
+
+def kind_of(dtype: np.dtype) -> str:
+    """NumPy's letter for the kind of element. To NumPy itself, bfloat16 is not a float."""
+    return "f" if dtype.type is ml_dtypes.bfloat16 else dtype.kind
+
+
+def widened(dtype: np.dtype) -> np.dtype:
+    """The type in which arithmetic on `dtype` is done."""
+    return FLOAT32 if dtype in HALVES else dtype
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class TensorSpec:
 
     @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f"
+        return kind_of(self.dtype) == "f"
 
     def with_shape(self, shape: Iterable[Size]) -> TensorSpec:
         return TensorSpec(tuple(shape), self.dtype)
@@ -204,7 +220,7 @@ def require_same_dtype(*specs: TensorSpec) -> None:
 
 def require_kind(spec: TensorSpec, kinds: str) -> None:
     """`kinds` holds NumPy's letters for the kinds of element that are allowed."""
-    if spec.dtype.kind not in kinds:
+    if kind_of(spec.dtype) not in kinds:
         words = {"f": "floats", "i": "integers", "b": "booleans"}
         wanted = " or ".join(word for kind, word in words.items() if kind in kinds)
         raise DTypeError(f"needs {wanted}, but gets {spec}")

@@ -275,6 +275,11 @@ def known_size(size: Any) -> Size:
     return OPEN if isinstance(size, Value) else size
 
 
+def with_known_sizes(attrs: Attrs) -> Attrs:
+    """Attributes as type rules see them."""
+    return {n: tuple(map(known_size, a)) if isinstance(a, tuple) else a for n, a in attrs.items()}
+
+
 class NumpyEmitter(Emitter):
     """Computes each op at once. A value's `ref` is its array."""
 

@@ -21,7 +21,7 @@ from xdsl.utils.hints import isa
 from irgrad.dialects import portable
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, require_match, return_of
-from irgrad.dialects.specs import BOOL, INT64, TensorSpec, element_type
+from irgrad.dialects.specs import BOOL, DTYPES, INT64, TensorSpec
 from irgrad.dialects.state import DataOp
 from irgrad.dialects.text import MAX_TEXT_BYTES, read_text
 
@@ -29,6 +29,9 @@ VERSION = 1
 
 _PROGRAM, _RANDOM_STATE = "@program", "@random_state"
 _MAX_HEADER_BYTES = 10**8  # the limit of safetensors
+_DTYPES = {"BOOL": BOOL, "U8": np.dtype("uint8")} | {
+    str(element).upper(): dtype for element, dtype in DTYPES.items()
+}
 
 
 class SavedFileError(IRError, ValueError):
@@ -174,16 +177,15 @@ def _read_header(stream: BinaryIO) -> dict[str, Any]:
 
 def _read_arrays(data: bytes) -> dict[str, np.ndarray]:
     try:
-        arrays = safetensors.numpy.load(data)
+        arrays = {
+            name: np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]]).reshape(tensor["shape"])
+            for name, tensor in safetensors.deserialize(data)
+        }
     except (SafetensorError, ValueError) as error:
         raise IRError(f"it is cut short or damaged ({error})") from None
     except KeyError as error:
         raise IRError(f"it has a tensor of the type {error}, which irgrad lacks") from None
     for name, array in arrays.items():
-        try:
-            element_type(array.dtype)
-        except IRError as error:
-            raise IRError(f"'{name}': {error.message}") from None
         if array.dtype == BOOL and array.view(np.uint8).max(initial=0) > 1:
             raise IRError(f"'{name}' is bool, but holds bytes other than 0 and 1")
     return dict(sorted(arrays.items()))

@@ -9,7 +9,7 @@ from irgrad.dialects.control import CustomGradientOp
 from irgrad.dialects.control.regions import close
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.errors import DTypeError, ShapeError
-from irgrad.dialects.specs import common_shape
+from irgrad.dialects.specs import common_shape, kind_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.callbacks import Callback, several
 from irgrad.frontend.nests import leaves, refilled
@@ -130,7 +130,7 @@ class HostGradient:
             seeds = _spread(arrays[len(primals) :], _are_floats(primals[len(inputs) :]))
             kept = (array for at, array in enumerate(primals) if at not in skipped)
             gradients = _of_floats(function(*kept, *seeds, **attributes), _are_floats(inputs))
-            floats = (x for x in inputs if x.dtype.kind == "f")
+            floats = (x for x in inputs if kind_of(x.dtype) == "f")
             pairs = zip(gradients, floats, strict=True)
             return [np.zeros_like(x) if gradient is None else gradient for gradient, x in pairs]
 
@@ -147,4 +147,4 @@ class HostGradient:
 
 
 def _are_floats(arrays: Sequence[np.ndarray]) -> list[bool]:
-    return [array.dtype.kind == "f" for array in arrays]
+    return [kind_of(array.dtype) == "f" for array in arrays]

@@ -8,7 +8,7 @@ import numpy as np
 
 from irgrad.dialects.errors import DTypeError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.specs import FLOAT32, TensorSpec, element_type
+from irgrad.dialects.specs import FLOAT32, TensorSpec, element_type, kind_of
 
 _default = FLOAT32
 
@@ -33,7 +33,7 @@ def get_default_dtype() -> str:
 def set_default_dtype(d: Any) -> None:
     """Chooses the float type that is used where none is given."""
     global _default
-    if (chosen := to_dtype(d)).kind != "f":
+    if kind_of(chosen := to_dtype(d)) != "f":
         raise DTypeError(f"the default dtype must be a float type, but is {chosen}")
     _default = chosen
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.functions import require_match
-from irgrad.dialects.specs import TensorSpec
+from irgrad.dialects.specs import TensorSpec, kind_of
 from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.scope import Scope
@@ -70,7 +70,7 @@ def _unpacked(feed: Mapping[str, Any]) -> dict[str, Any]:
 def _checked_array(name: str, given: Any, spec: TensorSpec) -> np.ndarray:
     array = np.asarray(given)
     is_untyped = type(given) in (list, tuple, bool, int, float)
-    fits = _KIND_ORDER.get(array.dtype.kind, 3) <= _KIND_ORDER[spec.dtype.kind]
+    fits = _KIND_ORDER.get(kind_of(array.dtype), 3) <= _KIND_ORDER[kind_of(spec.dtype)]
     if is_untyped and (fits or not array.size):
         array = np.asarray(given, spec.dtype)
     try:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from irgrad.dialects.functions import parameters_of
+from irgrad.dialects.specs import widened
 from irgrad.engine.interpreter import interpret
 from irgrad.frontend import recording
 from irgrad.frontend.arguments import as_list
@@ -131,7 +132,7 @@ class _Checker:
     def _compare(self, what: str, got: np.ndarray, expected: np.ndarray) -> None:
         if len(bad := np.argwhere(~np.isclose(got, expected, self.rtol, self.atol))):
             index = tuple(bad[0])
-            is_narrow = any(x.dtype == np.float32 for x in self.arrays.values())
+            is_narrow = any(widened(x.dtype) == np.float32 for x in self.arrays.values())
             raise GradcheckError(
                 f"{what} at {bad[0].tolist()} is {got[index]:.8g}, but finite differences give "
                 f"{expected[index]:.8g}{'; they need float64, or a larger eps' * is_narrow}"

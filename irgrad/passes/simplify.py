@@ -17,7 +17,7 @@ from irgrad.dialects.kernel import MapOp
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import Attrs, TensorOp
 from irgrad.dialects.specs import TensorSpec
-from irgrad.dialects.value import Value, known_size
+from irgrad.dialects.value import Value, with_known_sizes
 from irgrad.passes.rewriting import FunctionPass, Rewriter
 
 
@@ -67,10 +67,7 @@ class Simplifier(Rewriter):
 
     def emit(self, op: type[TensorOp], *operands: Value, **attrs: Any) -> Value:
         attrs = op.defaults | attrs
-        known = {
-            n: tuple(map(known_size, a)) if isinstance(a, tuple) else a for n, a in attrs.items()
-        }
-        spec = op.infer(*(operand.spec for operand in operands), **known)
+        spec = op.infer(*(operand.spec for operand in operands), **with_known_sizes(attrs))
         assert spec is not None
         folded = self._fold(op, operands, attrs, spec)
         # A fold may know more or less of the open sizes, which would change the users' types.

@@ -7,7 +7,7 @@ import numpy as np
 
 from irgrad.dialects.core import DenseOp
 from irgrad.dialects.errors import DTypeError
-from irgrad.dialects.specs import BOOL, INT64
+from irgrad.dialects.specs import BFLOAT16, BOOL, INT64, kind_of, widened
 from irgrad.dialects.value import Value, broadcast_together
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import current_recorder
@@ -29,13 +29,17 @@ def number_dtype(number: Any) -> np.dtype:
         return BOOL
     if isinstance(number, int | np.integer):
         return INT64
-    if isinstance(number, float | np.floating):
+    if isinstance(number, float | np.floating | BFLOAT16.type):
         return to_dtype(None)
     raise DTypeError(f"needs a Tensor or a number, but gets {type(number).__name__}")
 
 
 def as_float(x: Value) -> Value:
     return x if x.spec.is_float else x.astype(to_dtype(None))
+
+
+def _promote(left: np.dtype, right: np.dtype) -> np.dtype:
+    return left if left == right else np.promote_types(widened(left), widened(right))
 
 
 def _common_dtype(values: list[Value], numbers: list[Any]) -> np.dtype:
@@ -50,9 +54,9 @@ def _common_dtype(values: list[Value], numbers: list[Any]) -> np.dtype:
         list(map(number_dtype, numbers)),
     )
     dtypes = [dtype for tier in tiers for dtype in tier]
-    highest = max(_CATEGORY[dtype.kind] for dtype in dtypes)
-    deciding = ([dtype for dtype in tier if _CATEGORY[dtype.kind] == highest] for tier in tiers)
-    return reduce(np.promote_types, next(filter(None, deciding)))
+    highest = max(_CATEGORY[kind_of(dtype)] for dtype in dtypes)
+    deciding = ([dtype for dtype in tier if _CATEGORY[kind_of(dtype)] == highest] for tier in tiers)
+    return reduce(_promote, next(filter(None, deciding)))
 
 
 def unify(*operands: Any, floats: bool = False) -> list[Value]:
@@ -60,7 +64,7 @@ def unify(*operands: Any, floats: bool = False) -> list[Value]:
     items = [constant(x) if isinstance(x, np.ndarray) else x for x in operands]
     values = [item for item in items if isinstance(item, Value)]
     dtype = _common_dtype(values, [item for item in items if not isinstance(item, Value)])
-    if floats and dtype.kind != "f":
+    if floats and kind_of(dtype) != "f":
         dtype = to_dtype(None)
     alike = broadcast_together(*(value.astype(dtype) for value in values)) if values else []
     sizes, pending = alike[0].sizes if alike else (), iter(alike)

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from irgrad.dialects.core import RandomBitsOp
 from irgrad.dialects.errors import DTypeError, ShapeError
-from irgrad.dialects.specs import FLOAT64, INT64
+from irgrad.dialects.specs import FLOAT64, INT64, kind_of, widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.generator import state_array
@@ -21,9 +22,9 @@ __all__ = ["normal", "rand", "randint", "randn", "standard_normal", "uniform"]
 
 def _unit_interval(bits: Value, dtype: np.dtype) -> Value:
     """As many of the high bits as the float type holds exactly, as a number in [0, 1)."""
-    if dtype.kind != "f":
+    if kind_of(dtype) != "f":
         raise DTypeError(f"needs a float dtype, but gets {dtype}")
-    digits = np.finfo(dtype).nmant + 1
+    digits = ml_dtypes.finfo(dtype).nmant + 1
     return (bits >> 64 - digits).astype(dtype) * 2.0**-digits
 
 
@@ -38,20 +39,22 @@ def uniform(
     shape: Any, dtype: Any = None, min: float = 0.0, max: float = 1.0, seed: int = 0
 ) -> Value:
     """Uniform numbers from `min` to `max`. A `seed` other than 0 gives the same ones each run."""
+    wide = widened(dtype := to_dtype(dtype))
     if seed:
         state = constant(state_array(seed))
         bits = state.emitter.emit(RandomBitsOp, state, draw=0, shape=to_sizes(shape))
-        unit = _unit_interval(bits, to_dtype(dtype))
+        unit = _unit_interval(bits, wide)
     else:
-        unit = rand(shape, dtype)
-    return add(multiply(unit, max - min), min)
+        unit = rand(shape, wide)
+    return add(multiply(unit, max - min), min).astype(dtype)
 
 
 @constant_operation
 def randn(shape: Any, dtype: Any = None) -> Value:
     """Standard normal numbers, by the Box-Muller transform."""
-    radius = ((1 - rand(shape, dtype)).log() * -2).sqrt()
-    return radius * (rand(shape, dtype) * math.tau).cos()
+    wide = widened(dtype := to_dtype(dtype))
+    radius = ((1 - rand(shape, wide)).log() * -2).sqrt()
+    return (radius * (rand(shape, wide) * math.tau).cos()).astype(dtype)
 
 
 standard_normal = randn

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from irgrad.dialects.core.reductions import spread
-from irgrad.dialects.specs import BOOL, FLOAT64, INT32, INT64
+from irgrad.dialects.specs import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64, widened
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
@@ -44,7 +44,9 @@ def _count(x: Value, axis: Any) -> Any:
 @operation
 def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
     """The mean, in the dtype of `x`."""
-    total = (x if x.spec.is_float else x.astype(FLOAT64)).sum(to_axes(axis, x), keepdim)
+    total = x.astype(widened(x.dtype) if x.spec.is_float else FLOAT64).sum(
+        to_axes(axis, x), keepdim
+    )
     return (total / filled_with_size(total, _count(x, axis))).astype(x.dtype)
 
 
@@ -52,6 +54,8 @@ def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
 def var(x: Value, axis: Any = None, unbiased: bool | None = None, keepdim: bool = False) -> Value:
     """The variance, which divides by one less than the count unless `unbiased` is False."""
     x = as_float(x)
+    if x.dtype in HALVES:
+        return var(x.astype(FLOAT32), axis, unbiased, keepdim).astype(x.dtype)
     deviation = x - spread(mean(x, axis), to_axes(axis, x), x)
     total = sum(deviation * deviation, axis, keepdim=keepdim)
     count = _count(x, axis)

@@ -55,7 +55,7 @@ AT_THE_OP = [
     (lambda: paddle.add_n([]), TypeError, "needs at least one tensor"),
     (lambda: paddle.ones([ints(2)]), ValueError, "a size must be one number, but is int64[2]"),
     (lambda: paddle.ones(ints(-1)), ValueError, "a shape needs one axis of a known size"),
-    (lambda: paddle.ones([1], "float16"), TypeError, "float16 is not supported"),
+    (lambda: paddle.ones([1], "uint16"), TypeError, "uint16 is not supported"),
     (lambda: paddle.ones([1], "real"), TypeError, "'real' is not a supported dtype"),
     (lambda: paddle.arange(0, 1, 0), ValueError, "the step must not be 0"),
     (lambda: paddle.rand([1], "int32"), TypeError, "needs a float dtype, but gets int32"),

@@ -329,7 +329,7 @@ def replace_by(data):
         (lambda path: edit(path, tensors={"b": None}), r"no tensors named \['b'\]"),
         (lambda path: edit(path, tensors={"b": X}), r"'b' must have shape \[2\], but has \[6, 3\]"),
         (lambda path: edit(path, tensors={"b": np.ones(2)}), "'b' must be float32"),
-        (lambda path: edit(path, tensors={"b": np.ones(2, "f2")}), "'b'.*float16"),
+        (lambda path: edit(path, tensors={"b": np.ones(2, "u2")}), "'U16', which irgrad lacks"),
         (lambda path: edit(path, tensors={"b": np.uint8([2]).view(bool)}), "other than 0 and 1"),
         (lambda path: edit(path, tensors={"@random_state": X}), "the random state must be"),
     ],

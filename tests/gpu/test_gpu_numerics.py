@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from differential import assert_close, build, check_compiled, symbolic, with_gradient
-from native import test_contractions, test_math, test_ops
+from native import test_contractions, test_halves, test_math, test_ops
 from op_cases import CASES
 from random_programs import random_program
 
@@ -34,6 +34,16 @@ def test_float32_at_constant_extents(case, cuda):
 @sampled("case", CASES[::-1], 5)
 def test_float64_at_run_time_extents(case, cuda):
     check_compiled(*test_ops.prepare(case, "float64", open_sizes=True), cuda)
+
+
+@sampled("choice", test_halves.CHOICES, 9)
+def test_half_precision(choice, cuda):
+    check_compiled(*test_ops.prepare(*choice), cuda)
+
+
+@sampled("half", test_halves.HALVES)
+def test_rounding_to_half_precision(half, cuda):
+    test_halves.test_casts_round_to_the_nearest_even(half, cuda)
 
 
 @sampled("seed", range(30), 3)

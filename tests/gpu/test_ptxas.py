@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from native.test_driver import STATEFUL
+from native.test_halves import CHOICES
 from native.test_ops import prepare
 from op_cases import CASES
 
@@ -48,6 +49,12 @@ def test_each_op(case, assemble):
 @pytest.mark.parametrize("case", CASES[::8], ids=str)
 def test_float64_at_run_time_extents_on_an_older_gpu(case, assemble):
     assert "registers" in assemble(prepare(case, "float64", open_sizes=True)[0], "cuda-sm75")
+
+
+@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize("choice", CHOICES[::40], ids=str)
+def test_half_precision(choice, target, assemble):
+    assert "registers" in assemble(prepare(*choice)[0], target)
 
 
 @pytest.mark.parametrize("target", GPUS)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.specs import TensorSpec
+from irgrad.dialects.specs import TensorSpec, widened
 from irgrad.engine.saved import read_file
 from irgrad.ir import to_array
 
@@ -58,9 +58,9 @@ def read_archive(path: str, names: set[str]) -> dict[str, np.ndarray]:
 
 def format_array(title: str, array: np.ndarray) -> str:
     """Every element on one line. Floats are rounded, so that all targets print the same."""
-    digits = 5 if array.itemsize == 4 else 12
+    digits = 5 if array.itemsize <= 4 else 12
     elements = np.array2string(
-        array,
+        array.astype(widened(array.dtype)),
         max_line_width=sys.maxsize,
         threshold=sys.maxsize,
         separator=", ",

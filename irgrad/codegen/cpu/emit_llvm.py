@@ -14,6 +14,7 @@ from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size, ceildiv, product
 from irgrad.dialects.kernel import LaunchOp
 from irgrad.dialects.op import structure_of
+from irgrad.dialects.specs import FLOAT16, spec_of
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.targets import Target, find_target
 from irgrad_runtime import abi
@@ -34,6 +35,13 @@ class EmitLLVM(FunctionPass):
 
     def apply_to(self, function: FuncOp) -> None:
         attach_code(function, write_module(function, find_target(self.target)))
+
+
+def _require_conversions(launch: LaunchOp, target: Target) -> None:
+    """LLVM would call a library to convert float16."""
+    values = (value for op in launch.body.walk() for value in op.results)
+    if target.name == "sse2" and any(spec_of(value.type).dtype == FLOAT16 for value in values):
+        raise IRError("float16 needs a processor with AVX2 or NEON")
 
 
 def write_module(source: FuncOp, target: Target) -> str:
@@ -59,6 +67,7 @@ def write_module(source: FuncOp, target: Target) -> str:
             else TransposeWriter
         )
         try:
+            _require_conversions(launch, target)
             if tasks != 0:
                 writer(function, launch, *arguments, target).write_task(Ref("%task", "i64"))
         except IRError as error:

@@ -22,6 +22,7 @@ from irgrad.dialects.specs import (
     Shape,
     TensorSpec,
     common_shape,
+    kind_of,
     may_reach,
     require_kind,
     require_same_dtype,
@@ -38,6 +39,7 @@ class GatherOp(LinearOp):
     """Reads the rows of a table."""
 
     name = "core.gather"
+    takes_halves = True
 
     @staticmethod
     def infer(table: TensorSpec, indices: TensorSpec, *, batch: int = 0) -> TensorSpec:
@@ -101,7 +103,7 @@ class ScatterAddOp(LinearOp):
 
 
 def _least(dtype: np.dtype) -> float:
-    return -np.inf if dtype.kind == "f" else np.iinfo(dtype).min
+    return -np.inf if kind_of(dtype) == "f" else np.iinfo(dtype).min
 
 
 class ScatterMaxOp(TangentOp):
@@ -140,6 +142,7 @@ class ScatterSetOp(LinearOp):
     """A table with some of its rows replaced. Of the rows that go to one index, the last stays."""
 
     name = "core.scatter_set"
+    takes_halves = True
     vectorize = classmethod(with_batch_axis)
 
     @staticmethod

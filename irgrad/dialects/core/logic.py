@@ -5,7 +5,7 @@ import numpy as np
 from irgrad.dialects.errors import BadIndexError, DTypeError
 from irgrad.dialects.extents import Extent
 from irgrad.dialects.families import BinaryOp, Partial, PointwiseOp, same_shape
-from irgrad.dialects.specs import BOOL, INT64, TensorSpec, require_kind
+from irgrad.dialects.specs import BOOL, FLOAT32, HALVES, INT64, TensorSpec, require_kind, widened
 from irgrad.dialects.value import Value
 
 
@@ -77,6 +77,7 @@ class WhereOp(PointwiseOp):
     """The gradient is masked, not multiplied, so a NaN in the other choice does not spread."""
 
     name = "core.where"
+    takes_halves = True
     kinds = "fiub"
     evaluate = staticmethod(np.where)
 
@@ -95,9 +96,13 @@ class WhereOp(PointwiseOp):
 
 
 class CastOp(PointwiseOp):
-    """Converts as NumPy does. A float that the integer type cannot hold gives any value."""
+    """Converts as NumPy does. A float that the integer type cannot hold gives any value.
+
+    To and from half precision it goes by way of float32.
+    """
 
     name = "core.cast"
+    takes_halves = True
 
     @staticmethod
     def infer(x: TensorSpec, *, dtype: np.dtype) -> TensorSpec:
@@ -105,7 +110,9 @@ class CastOp(PointwiseOp):
 
     @staticmethod
     def evaluate(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
-        return x.astype(dtype)
+        return (
+            x.astype(widened(x.dtype), copy=False).astype(widened(dtype)).astype(dtype, copy=False)
+        )
 
     @staticmethod
     def partials(x: Value, *, dtype: np.dtype, result: Value) -> tuple[Partial, ...]:
@@ -115,8 +122,10 @@ class CastOp(PointwiseOp):
     def fold(x: Value, *, dtype: np.dtype) -> Value | None:
         if dtype == x.dtype:
             return x
-        # A size that went through int32, as Paddle's shapes may, is still that size.
         made = x.made_by(CastOp)
+        if made and dtype in HALVES and x.dtype == FLOAT32 and made[0][0].dtype == dtype:
+            return made[0][0]
+        # A size that went through int32, as Paddle's shapes may, is still that size.
         if made and dtype == INT64 and x.dtype == np.int32 and isinstance(made[0][0].splat, Extent):
             return made[0][0]
         return None
@@ -126,6 +135,7 @@ class BitcastOp(PointwiseOp):
     """Reads the same bits as another type of the same width."""
 
     name = "core.bitcast"
+    takes_halves = True
 
     @staticmethod
     def infer(x: TensorSpec, *, dtype: np.dtype) -> TensorSpec:

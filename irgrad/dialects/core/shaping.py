@@ -368,6 +368,7 @@ class FlipOp(ViewOp, LinearOp):
 
 class ConcatOp(LinearOp):
     name = "core.concat"
+    takes_halves = True
     vectorize = classmethod(with_batch_axis)
 
     @staticmethod

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from irgrad.dialects.batching import batched_size_error
+from irgrad.dialects.core.logic import CastOp
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import OPEN, Extent, Size
 from irgrad.dialects.families import CompositeOp, ConstantOp
@@ -14,6 +15,7 @@ from irgrad.dialects.specs import (
     Number,
     Shape,
     TensorSpec,
+    kind_of,
     may_equal,
     require_axes,
     require_kind,
@@ -24,9 +26,9 @@ from irgrad.dialects.value import Sizes, Value
 def require_number_fits(number: Number | Extent, dtype: np.dtype) -> None:
     if isinstance(number, Extent):
         fits = dtype == INT64 and number is not OPEN
-    elif dtype.kind == "f":
+    elif kind_of(dtype) == "f":
         fits = True
-    elif dtype.kind == "b":
+    elif kind_of(dtype) == "b":
         fits = number in (0, 1)
     else:
         fits = isinstance(number, int) and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
@@ -76,7 +78,9 @@ class IotaOp(ConstantOp):
 
     @staticmethod
     def evaluate(*, axis: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-        return np.broadcast_to(np.indices(shape, sparse=True)[axis].astype(dtype), shape)
+        return np.broadcast_to(
+            CastOp.evaluate(np.indices(shape, sparse=True)[axis], dtype=dtype), shape
+        )
 
 
 class DimOp(ConstantOp):

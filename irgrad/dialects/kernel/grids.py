@@ -11,7 +11,7 @@ import numpy as np
 from irgrad.dialects import extents
 from irgrad.dialects.errors import BadIndexError, IRError
 from irgrad.dialects.extents import Size
-from irgrad.dialects.specs import Number
+from irgrad.dialects.specs import Number, kind_of
 
 _FUNCTIONS = {"floordiv": np.floor_divide, "min": np.minimum, "max": np.maximum}
 
@@ -20,9 +20,9 @@ def identity(combine: str, dtype: np.dtype) -> Number:
     """The result of folding no element."""
     if combine in ("sum", "dot"):
         return dtype.type(0).item()
-    if dtype.kind == "b":
+    if kind_of(dtype) == "b":
         return combine == "min"
-    if dtype.kind == "f":
+    if kind_of(dtype) == "f":
         return math.inf if combine == "min" else -math.inf
     return int(np.iinfo(dtype).max if combine == "min" else np.iinfo(dtype).min)
 
@@ -63,7 +63,7 @@ class Grid:
         axes = list(range(len(self.shape)))
         if combine in ("max", "min"):
             return getattr(terms[0], combine)(tuple(axes[kept:]), initial=nothing)
-        wide = np.float64 if dtype.kind == "f" else dtype
+        wide = np.float64 if kind_of(dtype) == "f" else dtype
         labelled = [part for term in terms for part in (term.astype(wide), axes)]
         return np.asarray(np.einsum(*labelled, axes[:kept], optimize=True)).astype(dtype)
 

@@ -6,7 +6,7 @@ from typing import Any
 from irgrad.dialects.core import WindowsOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import Axes, common_shape, require_kind
+from irgrad.dialects.specs import FLOAT32, HALVES, Axes, common_shape, require_kind, widened
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
@@ -35,6 +35,8 @@ CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1,
 
 def _standardized(x: Value, axes: Axes, epsilon: float) -> Value:
     require_kind(x.spec, "f")
+    if x.dtype in HALVES:
+        return _standardized(x.astype(FLOAT32), axes, epsilon).astype(x.dtype)
     centre, excess, variance = moments(x, axes)
     factor = 1 / (variance + epsilon).sqrt()
     return (x - spread(centre, axes, x)) * spread(factor, axes, x) - spread(
@@ -81,8 +83,9 @@ def rms_norm(
     """Divides the last axes, which have `normalized_shape`, by their root mean square."""
     require_kind(input.spec, "f")
     axes = _last_axes(input, shape := tuple(as_list(normalized_shape)))
-    factor = 1 / (mean(input * input, axes) + eps).sqrt()
-    return _affine(input * spread(factor, axes, input), weight, None, shape)
+    x = input.astype(widened(input.dtype))
+    factor = 1 / (mean(x * x, axes) + eps).sqrt()
+    return _affine((x * spread(factor, axes, x)).astype(input.dtype), weight, None, shape)
 
 
 @operation

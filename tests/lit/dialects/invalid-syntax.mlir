@@ -162,9 +162,9 @@ func.func @scalar_result(%x: tensor<4xf32>) {
 
 // -----
 
-func.func @half_precision(%x: tensor<4xf32>) {
-  // expected-error @+1 {{tensor<4xf16> is not a ranked tensor of one of i1, ui8, i8, i16, i32, i64, f32, f64}}
-  %0 = core.cast %x : tensor<4xf16>
+func.func @unknown_element(%x: tensor<4xf32>) {
+  // expected-error @+1 {{tensor<4xi4> is not a ranked tensor of one of i1, ui8, i8, i16, i32, i64, f16, bf16, f32, f64}}
+  %0 = core.cast %x : tensor<4xi4>
   func.return
 }
 

@@ -49,3 +49,16 @@ func.func @core_ops_and_calls_stay(%x: tensor<4xf32>) -> tensor<4xf32> {
   %z = core.tanh %y : tensor<4xf32>
   func.return %z : tensor<4xf32>
 }
+
+// Half precision is computed in float32. A composite rounds only once, and a view needs no cast.
+// CHECK-LABEL: func.func @half_precision
+// CHECK-NEXT:    %t = core.transpose %x {perm = [1, 0]} : tensor<3x2xbf16>
+// CHECK-NEXT:    %[[WIDE:.+]] = core.cast %t : tensor<3x2xf32>
+// CHECK-NOT:     bf16
+// CHECK:         %[[Y:.+]] = core.divide {{.*}} : tensor<3x2xf32>
+// CHECK-NEXT:    %y = core.cast %[[Y]] : tensor<3x2xbf16>
+func.func @half_precision(%x: tensor<2x3xbf16>) -> tensor<3x2xbf16> {
+  %t = core.transpose %x {perm = [1, 0]} : tensor<3x2xbf16>
+  %y = nn.softmax %t {axis = 1} : tensor<3x2xbf16>
+  func.return %y : tensor<3x2xbf16>
+}
