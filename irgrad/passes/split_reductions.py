@@ -110,7 +110,7 @@ def _terms_per_part(op: FoldOp) -> int | None:
     if isinstance(op, ContractOp) and op.column_axis is not None:
         # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
         operands = sum(typical(spec_of(operand.type).count) for operand in op.operands)
-        terms = max(256, -(-length // max(operands // (8 * results), 1)))
+        terms = max(256, -(-length // max(operands // (4 * results), 1)))
         return terms if length >= 2 * terms or (is_open and results <= 4096) else None
     if op.folds_rows:
         is_parallel = results >= 8

@@ -17,11 +17,13 @@ from irgrad.codegen.llvm import Integer, Ref, constant, element_of
 from irgrad.dialects import extents
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size, product, stride
-from irgrad.dialects.kernel import LoadOp, LoopOp
+from irgrad.dialects.kernel import AccessOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 
 MAX_SCRATCH_BYTES = 2**20
+PREFETCH_DISTANCE = 128
+"""In bytes along the rows of a transposed factor, which is where the coming tiles read."""
 
 
 class TileWriter(VectorWriter):
@@ -171,6 +173,7 @@ class TileWriter(VectorWriter):
         self.tile_sums = function.offset(
             self.sums, self.element, function.multiply(number, self.height * self.width)
         )
+        self._prefetch_epilogue()
         self._for_each_width(partial(self._multiply, start))
         self.symbols.update(firsts)
         if not self.launch.attrs["depth"]:
@@ -178,6 +181,28 @@ class TileWriter(VectorWriter):
             return
         with function.when(function.binary("icmp eq", stop, length)):
             self._finish_tile()
+
+    def _prefetch_epilogue(self) -> None:
+        """What the rest of the kernel reads and writes then arrives while the tile is summed."""
+        wanted = [
+            op
+            for op in reversed(
+                self.launch.body.ops
+            )  # a line that is to be written is owned at once
+            if isinstance(op, AccessOp)
+            and op.buffer.index in self.launch.attrs["prefetch"]
+            and op.row is None
+        ]
+
+        def fetch(_: Sequence[Ref]) -> Sequence[Ref]:
+            for op in wanted:
+                self.prefetch(self.address(op), to_write=isinstance(op, StoreOp))
+            return []
+
+        if wanted:
+            symbols = dict(self.symbols)
+            self.nest(self._tile_spans(), [], fetch)
+            self.symbols.update(symbols)
 
     def _origin(self, span: Span) -> Integer:
         """The tile's first row along an axis, moved back if the tile would cross a known end."""
@@ -222,6 +247,9 @@ class TileWriter(VectorWriter):
                 )
                 for number, mask in enumerate(masks)
             ]
+            if self.reused.buffer.index in self.launch.attrs["prefetch"]:
+                first = self.address(self.reused, self.symbols | reads[0][0])
+                self.prefetch(function.offset(first, "i8", PREFETCH_DISTANCE), level=2)
             totals, following = iter(sums), []
             for indices, distance in reads:
                 pointer = self.address(self.reused, self.symbols | indices)

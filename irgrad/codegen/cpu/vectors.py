@@ -276,6 +276,11 @@ class VectorWriter(BodyWriter):
             self.function.call(name, "void", value, pointer, mask or constant(1, "i1", value.lanes))
         )
 
+    def prefetch(self, pointer: Ref, level: int = 1, to_write: bool = False) -> None:
+        """Asks for a line in a level of the cache. Any address will do."""
+        options = (constant(number, "i32") for number in (to_write, 4 - level, 1))
+        self.function.effect(self.function.call("llvm.prefetch.p0", "void", pointer, *options))
+
     def report(self, check: int, is_bad: Ref, index: Ref, limit: Ref) -> None:
         function = self.function
         if is_bad.lanes == 1:

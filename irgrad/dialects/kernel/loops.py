@@ -72,7 +72,8 @@ class LaunchOp(_NestOp):
     - `vector`: the axes that run in vector lanes, and `lanes`: how many lanes;
     - `tile`: for a contraction or a transpose, how many indices of each axis are in registers;
     - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
-    - `pack`: whether a task first copies a contraction's second operand to contiguous scratch.
+    - `pack`: whether a task first copies a contraction's second operand to contiguous scratch;
+    - `prefetch`: the buffers, by position, that a contraction asks for ahead of their use.
 
     For a GPU it writes `depth`, `lanes` (the consecutive elements that a thread takes) and these:
 
@@ -102,6 +103,7 @@ class LaunchOp(_NestOp):
         tile: tuple[int, ...] = (),
         depth: int = 0,
         pack: bool = False,
+        prefetch: tuple[int, ...] = (),
         team: int = 0,
         panel: tuple[int, ...] = (),
         along: tuple[str, ...] = (),

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
-from irgrad.dialects.kernel import LaunchOp, LoadOp, LoopOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import even_part, typical
@@ -25,6 +25,7 @@ MAX_OPEN_ROWS = 8
 """Along an axis of run-time extent, each row needs an address register of its own."""
 PACKED_ROWS = 256
 """About how many rows share one packed panel, which makes the copy cheap beside them."""
+MIN_PREFETCHED_STRIDE = 64
 
 
 def has_register_tile(launch: LaunchOp) -> bool:
@@ -41,7 +42,8 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
     itemsize = spec_of(loop.results[0].type).dtype.itemsize
     columns = launch.axes[column]
     lanes = narrow(target.vector_bytes // itemsize, [columns])
-    reused, streamed = (factor.owner.attrs["at"] for factor in loop.yielded)  # type: ignore[union-attr]
+    loads = [op for factor in loop.yielded if isinstance(op := factor.owner, LoadOp)]
+    reused, streamed = (op.attrs["at"] for op in loads)
     moving = extents.symbols(streamed, *loop.attrs["over"])
     row_axes = {name: extent for name, extent in launch.axes.items() if name not in moving}
 
@@ -57,11 +59,11 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
     depth = _choose_depth(loop, width * itemsize, target)
     # Rows of a wide matrix lie far apart, so a panel of them uses only some sets of each cache.
     is_strided = (
-        typical(columns) > width and length * typical(columns) * itemsize > target.first_cache
+        typical(columns) > 2 * width and length * typical(columns) * itemsize > target.first_cache
     )
     is_bounded = all(isinstance(extent, int) for extent in loop.attrs["over"][bool(depth) :])
     panel = typical(product(loop.attrs["over"][1:])) * (depth or typical(loop.attrs["over"][0]))
-    is_shared = typical(product(row_axes.values())) >= 4 * height
+    is_shared = typical(product(row_axes.values())) >= 8 * height
     pack = (
         is_strided
         and is_shared
@@ -82,7 +84,34 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
         "block": block,
         "depth": depth,
         "pack": pack,
+        "prefetch": _choose_prefetches(launch, loads[0], row_axes, target),
     }
+
+
+def _choose_prefetches(
+    launch: LaunchOp, reused: LoadOp, row_axes: Mapping[str, Size], target: Target
+) -> tuple[int, ...]:
+    """The large buffers that a tile crosses in runs too short for the processor to foresee."""
+    (loop,), (*_, column) = launch.loops, launch.axes
+    chosen = [
+        op
+        for op in launch.body.ops
+        if isinstance(op, AccessOp)
+        and op.row is None
+        and stride(op.attrs["at"], column) == 1
+        and not extents.symbols(op.attrs["at"]).isdisjoint(row_axes)
+    ]
+    if len(chosen) == 1:  # a lone store holds nothing up
+        chosen.clear()
+    step = stride(reused.attrs["at"], loop.attrs["axes"][-1])
+    if step is not None and typical(step) >= MIN_PREFETCHED_STRIDE:
+        chosen.append(reused)
+    specs = {op.buffer.index: spec_of(op.buffer.type) for op in chosen}
+    return tuple(
+        at
+        for at, spec in sorted(specs.items())
+        if typical(spec.count) * spec.dtype.itemsize >= target.second_cache // 4
+    )
 
 
 def _tiles(

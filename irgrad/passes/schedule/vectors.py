@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, StoreOp
-from irgrad.dialects.kernel.loops import axes_read_by
+from irgrad.dialects.kernel.loops import axes_read_by, index_attributes
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import typical
@@ -63,11 +63,21 @@ def narrow(lanes: int, runs: Sequence[Size]) -> int:
 
 def count_lanes(launch: LaunchOp, target: Target) -> int:
     """As many as fill a register with the kernel's floats. Its indices may take two registers."""
-    dtypes = {spec_of(result.type).dtype for op in launch.body.walk() for result in op.results}
+    dtypes = {spec_of(value.type).dtype for value in _varying_values(launch)}
     sizes = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"] or [
         dtype.itemsize for dtype in dtypes
     ]
     return target.vector_bytes // max([4, *sizes])
+
+
+def _varying_values(launch: LaunchOp) -> set[SSAValue]:
+    """What is stored, and all that depends on an axis. The rest, such as a rate, stays scalar."""
+    varying: set[SSAValue] = set()
+    for op in launch.body.walk():
+        indices = (op.attrs[name] for name in index_attributes(op))  # type: ignore[attr-defined]
+        if op.regions or not varying.isdisjoint(op.operands) or extents.axes_in(*indices):
+            varying.update(op.results)
+    return varying | {op.operands[1] for op in launch.accesses() if isinstance(op, StoreOp)}
 
 
 def crosswise_loads(launch: LaunchOp, along: str, across: str) -> list[LoadOp]:

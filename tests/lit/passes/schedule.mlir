@@ -41,3 +41,22 @@ func.func @transpose(%x: tensor<300x200xf32>) -> tensor<200x300xf32> {
   %y = core.transpose %x {perm = [1, 0]} : tensor<200x300xf32>
   func.return %y : tensor<200x300xf32>
 }
+
+// A tile reads short runs of the transposed factor, the old weights and the new ones.
+// CHECK-LABEL: func.func @weight_update_is_prefetched
+// AVX512-NEXT: prefetch = [0, 2, 3]}
+func.func @weight_update_is_prefetched(%x: tensor<200x600xf32>, %g: tensor<200x512xf32>, %w: tensor<600x512xf32>) -> tensor<600x512xf32> {
+  %t = core.transpose %x {perm = [1, 0]} : tensor<600x200xf32>
+  %d = core.matmul %t, %g : tensor<600x512xf32>
+  %y = core.subtract %w, %d : tensor<600x512xf32>
+  func.return %y : tensor<600x512xf32>
+}
+
+// CHECK-LABEL: func.func @a_wide_scalar_costs_no_lanes
+// AVX512-NEXT: lanes = 16}
+func.func @a_wide_scalar_costs_no_lanes(%x: tensor<64xf32>, %rate: tensor<f64>) -> tensor<64xf32> {
+  %narrow = core.cast %rate : tensor<f32>
+  %rates = core.broadcast %narrow : tensor<64xf32>
+  %y = core.multiply %x, %rates : tensor<64xf32>
+  func.return %y : tensor<64xf32>
+}
