@@ -33,6 +33,8 @@ from irgrad.frontend.recording import in_dynamic_mode as in_dynamic_mode
 from irgrad.frontend.tensor import Tensor as Tensor
 from irgrad.nn.parameters import ParamAttr as ParamAttr
 from irgrad.nn.parameters import create_parameter as create_parameter
+from irgrad.serialization import load as load
+from irgrad.serialization import save as save
 from irgrad.tensor import *
 
 dtype = _np.dtype

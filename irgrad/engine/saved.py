@@ -61,6 +61,8 @@ class Saved:
     schedules: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By the name of the tensor that each one sets: its `kind` and its `state`."""
     file: str = "<bytes>"
+    extras: dict[str, Any] = field(default_factory=dict)
+    """The entries of a state dict that are not tensors."""
 
     def require_program(self) -> tuple[ModuleOp, Interface]:
         if self.program is None:
@@ -97,6 +99,8 @@ class Saved:
         header: dict[str, Any] = {"version": VERSION}
         if self.schedules:
             header["schedules"] = self.schedules
+        if self.extras:
+            header["extras"] = self.extras
         if self.random_state is not None:
             arrays[_RANDOM_STATE] = self.random_state
         if self.program is not None:
@@ -116,6 +120,15 @@ def _plain(item: object) -> Any:
     return item.tolist()
 
 
+def is_json(item: object) -> bool:
+    """Whether `item` comes back from a header as it went in."""
+    if isinstance(item, dict):
+        return all(isinstance(key, str) and is_json(value) for key, value in item.items())
+    if isinstance(item, list):
+        return all(map(is_json, item))
+    return isinstance(item, str | int | float | np.integer | np.floating | None)
+
+
 def _key(name: str) -> str:
     """Keeps a user's name apart from those that the format and safetensors reserve."""
     return f"@{name}" if name.startswith("@") or name == "__metadata__" else name
@@ -131,12 +144,16 @@ def read_file(path: str | os.PathLike[str]) -> Saved:
         return read(stream, str(path))
 
 
-def read(stream: BinaryIO, file: str) -> Saved:
+def read(stream: BinaryIO, file: str, foreign_ok: bool = False) -> Saved:
     """Reads and checks all of a file. It runs nothing, and imports nothing that the file names."""
     try:
-        header = _read_header(stream)
+        header = _read_header(stream, foreign_ok)
         stream.seek(0)
         arrays = _read_arrays(stream.read())
+        if not header:
+            return Saved(arrays, file=file)
+        if not isinstance(extras := header.get("extras", {}), dict):
+            raise IRError("its header's extras are damaged")
         state, text = arrays.pop(_RANDOM_STATE, None), arrays.pop(_PROGRAM, None)
         if state is not None:
             require_match("the random state", TensorSpec.of(state), TensorSpec((2,), INT64))
@@ -147,20 +164,22 @@ def read(stream: BinaryIO, file: str) -> Saved:
     except IRError as error:
         raise SavedFileError(file, str(error)) from None
     tensors = {key.removeprefix("@"): x for key, x in arrays.items()}
-    return Saved(tensors, state, program, schedules, file)
+    return Saved(tensors, state, program, schedules, file, extras)
 
 
-def _read_header(stream: BinaryIO) -> dict[str, Any]:
-    """Comes first, so that a large file of another kind is not read."""
+def _read_header(stream: BinaryIO, foreign_ok: bool) -> dict[str, Any]:
+    """Comes first, so that a large file of another kind is not read. A foreign one is empty."""
     if not looks_saved(start := stream.read(9)):
         raise IRError("it is cut short, or is not a safetensors file")
     stream.seek(8)
     try:
         metadata = json.loads(stream.read(int.from_bytes(start[:8], "little"))).get("__metadata__")
         if not (isinstance(metadata, dict) and "irgrad" in metadata):
+            if foreign_ok:
+                return {}
             raise IRError(
-                "irgrad did not save it: read its tensors with the safetensors package, and pass "
-                "them to set_program_state"
+                "irgrad did not save it: read its tensors with irgrad.load, and pass them to "
+                "set_program_state"
             )
         header = json.loads(metadata["irgrad"])
         version = header["version"]

@@ -1,5 +1,6 @@
 """Checks on the plain arguments of API functions."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -20,6 +21,13 @@ def require_callable(optional: bool = False, **arguments: Any) -> None:
     for name, given in arguments.items():
         if not (callable(given) or (optional and given is None)):
             raise TypeError(f"{name} must be a function, but is a {type(given).__name__}")
+
+
+def file_name(path: str | os.PathLike[str]) -> str:
+    """`path` as text, which must name a file or the start of one."""
+    if os.path.basename(text := os.fsdecode(path)) in ("", ".", ".."):
+        raise ValueError(f"the path must end in a name, as in 'folder/model', but is {text!r}")
+    return text
 
 
 def reject(**arguments: Any) -> None:

@@ -5,10 +5,9 @@ from irgrad.nn import initializer as initializer
 from irgrad.nn.attention import *
 from irgrad.nn.cells import *
 from irgrad.nn.clip import *
+from irgrad.nn.containers import *
 from irgrad.nn.convolution import *
 from irgrad.nn.layer import Layer as Layer
-from irgrad.nn.layer import LayerList as LayerList
-from irgrad.nn.layer import Sequential as Sequential
 from irgrad.nn.normalization import *
 from irgrad.nn.recurrent import *
 from irgrad.nn.stateless import *

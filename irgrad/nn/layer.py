@@ -1,16 +1,21 @@
-"""`Layer`, the base class of models, and the layers that only hold others."""
+"""`Layer`, the base class of models."""
 
 from __future__ import annotations
 
+import builtins
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from irgrad.frontend import names
-from irgrad.frontend.scope import write_all
-from irgrad.frontend.tensor import Parameter
+from irgrad.frontend.arguments import reject
+from irgrad.frontend.contents import set_all
+from irgrad.frontend.places import to_place
+from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.nn.hooks import Hook, HookHandle, Hooks
 from irgrad.nn.initializer import Initializer
 from irgrad.nn.parameters import parameter_of
 
@@ -39,8 +44,34 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
+def require_instance(given: Any, kind: Any, what: str) -> None:
+    if not isinstance(given, kind):
+        raise TypeError(f"expected a {what}, but got {type(given).__name__}")
+
+
+class UnmatchedKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+    @staticmethod
+    def of(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> UnmatchedKeys:
+        return UnmatchedKeys(
+            [key for key in own if key not in given], [key for key in given if key not in own]
+        )
+
+
+def _copy_state(own: Mapping[str, Tensor], given: Mapping[str, Any]) -> UnmatchedKeys:
+    require_instance(given, Mapping, "dict")
+    set_all((key, tensor, given[key]) for key, tensor in own.items() if key in given)
+    return UnmatchedKeys.of(own, given)
+
+
 class Layer:
     """A function with parameters. Those of its attributes that are layers are its sublayers."""
+
+    _hooks: Hooks | None = None
+    _persistent: frozenset[str] = frozenset()
+    """The names of the buffers that belong in `state_dict`."""
 
     def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
         snake_case = re.sub(
@@ -55,7 +86,42 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
-        return self.forward(*inputs, **kwargs)
+        if self._hooks is None:
+            return self.forward(*inputs, **kwargs)
+        return self._hooks.call(self, inputs, kwargs)
+
+    def _own_hooks(self) -> Hooks:
+        self._hooks = self._hooks or Hooks()
+        return self._hooks
+
+    def register_forward_pre_hook(
+        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Calls `hook(layer, inputs)` before `forward`. A result replaces the inputs.
+
+        With `with_kwargs` it is `hook(layer, inputs, kwargs)`, and a result replaces both.
+        """
+        return HookHandle(self._own_hooks().before, Hook(hook, with_kwargs), prepend)
+
+    def register_forward_post_hook(
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> HookHandle:
+        """Calls `hook(layer, inputs, output)` after `forward`. A result replaces the output.
+
+        `with_kwargs` adds `kwargs` after `inputs`. With `always_call` it runs after an error too.
+        """
+        return HookHandle(self._own_hooks().after, Hook(hook, with_kwargs, always_call), prepend)
+
+    register_forward_hook = register_forward_post_hook
+
+    def register_state_dict_hook(self, hook: Callable[..., Any]) -> HookHandle:
+        """Calls `hook(state)` at the end of `state_dict`. A result replaces the state."""
+        return HookHandle(self._own_hooks().state, Hook(hook))
 
     def full_name(self) -> str:
         """The layer's automatic name, which its parameters' names start with."""
@@ -68,26 +134,48 @@ class Layer:
         dtype: Any = None,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
+        device: Any = None,
     ) -> Any:
         """A new parameter, to be kept in an attribute. It is None if `attr` is False."""
+        to_place(device)
         dtype = self._dtype if dtype is None else dtype
         return parameter_of(self._full_name, shape, dtype, attr, is_bias, default_initializer)
 
     def add_parameter(self, name: str, parameter: Parameter | None) -> Parameter | None:
         """Keeps `parameter` as the attribute `name`."""
-        if not isinstance(parameter, Parameter | None):
-            raise TypeError(f"expected a Parameter, but got {type(parameter).__name__}")
+        require_instance(parameter, Parameter | None, "Parameter")
         setattr(self, name, parameter)
         return parameter
 
     def add_sublayer(self, name: str, sublayer: Layer) -> Layer:
         """Keeps `sublayer` as the attribute `name`."""
-        if not isinstance(sublayer, Layer):
-            raise TypeError(f"expected a Layer, but got {type(sublayer).__name__}")
+        require_instance(sublayer, Layer, "Layer")
         setattr(self, name, sublayer)
         return sublayer
 
-    def _members(self, kind: type) -> dict[str, Any]:
+    register_parameter = add_parameter
+    add_module = register_module = add_sublayer
+
+    def register_buffer(
+        self,
+        name: str,
+        tensor: Tensor | None,
+        persistable: bool = True,
+        *,
+        persistent: bool = True,
+    ) -> None:
+        """Keeps `tensor` as the attribute `name`, and in `state_dict` unless an option is False."""
+        require_instance(tensor, Tensor | None, "Tensor")
+        if not name or "." in name:
+            raise KeyError(f"a buffer needs a name with no dot, but gets {name!r}")
+        held = getattr(self, name, None)
+        if isinstance(held, Parameter) or not isinstance(held, Tensor | None):
+            raise KeyError(f"the attribute '{name}' exists already, and is not a buffer")
+        setattr(self, name, tensor)
+        others = self._persistent - {name}
+        self._persistent = others | {name} if persistable and persistent else others
+
+    def _members(self, kind: builtins.type) -> dict[str, Any]:
         return {name: member for name, member in vars(self).items() if isinstance(member, kind)}
 
     def named_children(self) -> Iterator[tuple[str, Layer]]:
@@ -125,40 +213,142 @@ class Layer:
         """The sublayers at every depth."""
         return [layer for _, layer in self.named_sublayers(include_self=include_self)]
 
+    def modules(self) -> Iterator[Layer]:
+        """This layer and its sublayers at every depth."""
+        return iter(self.sublayers(include_self=True))
+
+    def named_modules(
+        self, memo: set[Layer] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Layer]]:
+        """As `named_sublayers`, with this layer first."""
+        return self.named_sublayers(prefix, True, memo, remove_duplicate)
+
+    def _named_tensors(
+        self, of_parameters: bool, prefix: str, include_sublayers: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        layers = self.named_sublayers(prefix, True, None, remove_duplicate)
+        seen: set[int] = set()
+        for path, layer in layers if include_sublayers else [(prefix, self)]:
+            for name, tensor in layer._members(Tensor).items():
+                is_repeat = remove_duplicate and id(tensor) in seen
+                if isinstance(tensor, Parameter) == of_parameters and not is_repeat:
+                    seen.add(id(tensor))
+                    yield _joined(path, name), tensor
+
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with dotted names such as `encoder.0.weight`."""
-        layers = self.named_sublayers(prefix, True, None, remove_duplicate)
-        seen: set[Parameter] = set()
-        for path, layer in layers if include_sublayers else [(prefix, self)]:
-            for name, parameter in layer._members(Parameter).items():
-                if not (remove_duplicate and parameter in seen):
-                    seen.add(parameter)
-                    yield _joined(path, name), parameter
+        return self._named_tensors(True, prefix, include_sublayers, remove_duplicate)
 
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
         """Each parameter once."""
         return [parameter for _, parameter in self.named_parameters("", include_sublayers)]
 
-    def state_dict(self) -> dict[str, Parameter]:
-        """The parameters by their dotted names."""
-        return dict(self.named_parameters(remove_duplicate=False))
+    def named_buffers(
+        self, prefix: str = "", include_sublayers: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """The attributes that are tensors and not parameters, with dotted names."""
+        return self._named_tensors(False, prefix, include_sublayers, remove_duplicate)
+
+    def buffers(self, include_sublayers: bool = True) -> list[Tensor]:
+        """Each buffer once."""
+        return [buffer for _, buffer in self.named_buffers("", include_sublayers)]
+
+    def _find(self, target: str, kind: builtins.type) -> Any:
+        path, _, name = target.rpartition(".")
+        members = self.get_sublayer(path)._members(kind)
+        if name not in members or (kind is Tensor and isinstance(members[name], Parameter)):
+            what = "buffer" if kind is Tensor else kind.__name__.lower()
+            raise AttributeError(f"{type(self).__name__} has no {what} '{target}'")
+        return members[name]
+
+    def get_sublayer(self, target: str) -> Layer:
+        """The sublayer of a dotted name."""
+        return self._find(target, Layer) if target else self
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter of a dotted name."""
+        return self._find(target, Parameter)
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer of a dotted name."""
+        return self._find(target, Tensor)
+
+    def set_sublayer(self, target: str, layer: Layer, strict: bool = False) -> None:
+        """Puts `layer` at a dotted name. With `strict`, one must be there already."""
+        path, _, name = target.rpartition(".")
+        parent = self.get_sublayer(path)
+        if strict or not name or getattr(parent, name, None) is not None:
+            self._find(target, Layer)
+        parent.add_sublayer(name, layer)
+
+    get_submodule, set_submodule = get_sublayer, set_sublayer
+
+    def state_dict(
+        self,
+        destination: dict[str, Tensor] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+        use_hook: bool = True,
+        keep_vars: bool = True,
+        *,
+        prefix: str = "",
+    ) -> dict[str, Tensor]:
+        """The parameters and the persistable buffers by their dotted names.
+
+        They are added to `destination`, if given, and are detached unless `keep_vars`.
+        """
+        state = OrderedDict() if destination is None else destination
+        prefix += structured_name_prefix
+        buffers = {name: x for name, x in self._members(Tensor).items() if name in self._persistent}
+        for name, tensor in (self._members(Parameter) | buffers).items():
+            state[prefix + name] = tensor if keep_vars else tensor.detach()
+        for name, child in self._members(Layer).items() if include_sublayers else ():
+            state = Layer.state_dict(child, state, True, f"{prefix}{name}.", use_hook, keep_vars)
+        return self._hooks.on_state(state) if use_hook and self._hooks else state
 
     def set_state_dict(
         self, state_dict: Mapping[str, Any], use_structured_name: bool = True
     ) -> tuple[list[str], list[str]]:
-        """Puts arrays in the global scope, and returns the missing and the unexpected keys.
+        """Copies values in, all or none, and returns the missing and the unexpected keys.
 
-        The keys are dotted names, or the parameters' own if not `use_structured_name`.
+        The keys are dotted names, or the tensors' own if not `use_structured_name`.
         """
-        own = {key if use_structured_name else p.name: p for key, p in self.state_dict().items()}
-        values = {own[key].name: value for key, value in state_dict.items() if key in own}
-        write_all({p.name: p.spec for p in own.values()}, values)
-        missing = [key for key in own if key not in state_dict]
-        if missing:
-            warnings.warn(f"the state has no value for {missing}", stacklevel=2)
-        return missing, [key for key in state_dict if key not in own]
+        own = Layer.state_dict(self, use_hook=False)
+        if not use_structured_name:
+            own = {tensor.name: tensor for tensor in own.values()}
+        unmatched = _copy_state(own, state_dict)
+        if unmatched.missing_keys:
+            warnings.warn(f"the state has no value for {unmatched.missing_keys}", stacklevel=2)
+        return unmatched
+
+    set_dict = load_dict = set_state_dict
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> UnmatchedKeys:
+        """As `set_state_dict`. With `strict`, the keys must be exactly the layer's."""
+        reject(assign=assign)
+        own = Layer.state_dict(self, use_hook=False)
+        if strict and own.keys() != state_dict.keys():
+            raise RuntimeError(f"the state does not fit: {UnmatchedKeys.of(own, state_dict)}")
+        return _copy_state(own, state_dict)
+
+    def clear_gradients(self, set_to_zero: bool = True) -> None:
+        """Makes each parameter's gradient zero, or else None."""
+        for parameter in self.parameters():
+            parameter.clear_gradient(set_to_zero)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """As `clear_gradients`, with the other default."""
+        self.clear_gradients(not set_to_none)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Thaws or freezes each parameter."""
+        for parameter in self.parameters():
+            parameter.stop_gradient = not requires_grad
+        return self
 
     def apply(self, fn: Callable[[Layer], Any]) -> Self:
         """Calls `fn` on each sublayer, children first, and then on this layer."""
@@ -167,13 +357,13 @@ class Layer:
         fn(self)
         return self
 
-    def train(self) -> Self:
+    def train(self, mode: bool = True) -> Self:
         """Sets `training` here and in each sublayer."""
-        return self.apply(lambda layer: setattr(layer, "training", True))
+        return self.apply(lambda layer: setattr(layer, "training", bool(mode)))
 
     def eval(self) -> Self:
         """Clears `training` here and in each sublayer."""
-        return self.apply(lambda layer: setattr(layer, "training", False))
+        return Layer.train(self, False)
 
     def extra_repr(self) -> str:
         """The layer's options, as `repr` shows them."""
@@ -183,52 +373,3 @@ class Layer:
         children = [f"\n({name}): {child!r}" for name, child in self._members(Layer).items()]
         body = "".join(children).replace("\n", "\n  ") + "\n" * bool(children)
         return f"{type(self).__name__}({self.extra_repr()}{body})"
-
-
-class _Container(Layer):
-    def append(self, sublayer: Layer) -> Self:
-        """Adds a layer at the end."""
-        self.add_sublayer(str(len(self)), sublayer)
-        return self
-
-    def extend(self, sublayers: Iterable[Layer]) -> Self:
-        """Adds layers at the end."""
-        for sublayer in sublayers:
-            self.append(sublayer)
-        return self
-
-    def __iter__(self) -> Iterator[Layer]:
-        return iter(self._members(Layer).values())
-
-    def __len__(self) -> int:
-        return len(self._members(Layer))
-
-    def __getitem__(self, key: int | slice | str) -> Any:
-        if isinstance(key, slice):
-            return type(self)().extend(list(self)[key])
-        return self._members(Layer)[key] if isinstance(key, str) else list(self)[key]
-
-
-class LayerList(_Container):
-    """A list of layers."""
-
-    def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
-        super().__init__()
-        self.extend(sublayers or ())
-
-
-class Sequential(_Container):
-    """Calls layers one after another. They may come as `(name, layer)` pairs, or in one dict."""
-
-    def __init__(self, *layers: Any) -> None:
-        super().__init__()
-        for entry in layers[0].items() if layers and isinstance(layers[0], Mapping) else layers:
-            if isinstance(entry, tuple | list):
-                self.add_sublayer(*entry)
-            else:
-                self.append(entry)
-
-    def forward(self, input: Any) -> Any:
-        for layer in self:
-            input = layer(input)
-        return input

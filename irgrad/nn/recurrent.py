@@ -14,7 +14,8 @@ from irgrad.frontend.recording import operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
-from irgrad.nn.layer import Layer, LayerList
+from irgrad.nn.containers import LayerList
+from irgrad.nn.layer import Layer
 from irgrad.tensor.control_flow import scan
 from irgrad.tensor.manipulation import concat, moveaxis, stack, unstack
 

@@ -10,8 +10,9 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.recording import constant_operation
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn.attention import MultiHeadAttention
+from irgrad.nn.containers import LayerList
 from irgrad.nn.functional.activations import activation_named
-from irgrad.nn.layer import Layer, LayerList
+from irgrad.nn.layer import Layer
 from irgrad.nn.normalization import LayerNorm
 from irgrad.nn.parameters import to_attr
 from irgrad.nn.stateless import Dropout

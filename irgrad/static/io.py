@@ -11,7 +11,7 @@ import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
 from irgrad.frontend import saving
-from irgrad.frontend.arguments import as_list, reject, require_callable
+from irgrad.frontend.arguments import as_list, file_name, reject, require_callable
 from irgrad.frontend.executor import Executor
 from irgrad.frontend.program import Program, default_main_program, program_of, require_program
 from irgrad.frontend.saving import Saved
@@ -202,8 +202,7 @@ def _specs(tensors: Tensor | Iterable[Tensor]) -> dict[str, TensorSpec]:
 
 def _file(prefix: PathLike, kind: str) -> Path:
     """A path that ends in `.safetensors` is the whole name. Any other is the start of one."""
-    if os.path.basename(text := os.fsdecode(prefix)) in ("", ".", ".."):
-        raise ValueError(f"the path must end in a name, as in 'folder/model', but is {text!r}")
+    text = file_name(prefix)
     return Path(text if text.endswith(".safetensors") else f"{text}.{kind}.safetensors")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from irgrad.dialects.core import GatherOp, ScatterSetOp
 from irgrad.dialects.errors import DTypeError, ShapeError
-from irgrad.dialects.specs import BOOL
+from irgrad.dialects.specs import BOOL, kind_of
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.recording import operation
 from irgrad.tensor.manipulation import moveaxis
@@ -91,7 +91,7 @@ def setitem(x: Value, index: Any, value: Any) -> Value:
 
 
 def _array_of(numbers: Any, dtype: np.dtype) -> np.ndarray:
-    if np.asarray(numbers).dtype.kind not in "biuf":
+    if kind_of(np.asarray(numbers).dtype) not in "biuf":
         raise DTypeError(f"can assign a Tensor or numbers, but gets {type(numbers).__name__}")
     try:
         return np.asarray(numbers, dtype)
