@@ -98,7 +98,7 @@ class DynamicStepWriter(StepWriter):
         function = self.function
         match op:
             case LaunchOp():
-                self._write_launch(op)
+                self.write_launch(op)
             case IfOp():
                 self._write_branch(op)
             case LoopOp():
@@ -107,7 +107,7 @@ class DynamicStepWriter(StepWriter):
                 self.fill(list(map(self.address, op.operands)), self.first_buffer)
                 self._call_back(self.plan.host_calls.index(op))
             case SizeOp():
-                size = self._load(self.address(op.operands[0]))
+                size = self.read(self.address(op.operands[0]), "i64")
                 self.stop_if(
                     function.binary("icmp ugt", size, MAX_DATA_SIZE), abi.ASSUMPTION_FAILED
                 )
@@ -118,39 +118,52 @@ class DynamicStepWriter(StepWriter):
                     abi.ASSUMPTION_FAILED,
                 )
 
-    def _write_launch(self, op: LaunchOp) -> None:
-        function = self.function
+    def write_launch(self, op: LaunchOp) -> None:
+        self.prepare_results(op)
+        if 0 not in op.attrs["space"]:
+            self._store(self.function.offset(self.frame, "i64", abi.FRAME_LAUNCH), self.numbers[op])
+            super().write_op(op)
+
+    def prepare_results(self, op: LaunchOp) -> None:
         for result in op.results:
             if (key := self._slot_key(result)) is not None and not self._is_reserved_ahead(result):
                 self._reserve(key, result)
         if op.attrs["inherits"]:
-            (base, *_), (result, *_) = op.operands, op.results
-            target, wanted = self.address(result), self.byte_count(result)
-            kept = function.minimum(self.byte_count(base), wanted)
-            with function.when(function.binary("icmp ne", target, self.address(base))):
-                self.copy(target, base, kept)
-            rest = (
-                function.offset(target, "i8", kept),
-                constant(0, "i32"),
-                as_ref(function.subtract(wanted, kept)),
-            )
-            if spec_of(base.type).count != spec_of(result.type).count:
-                function.effect(function.call("memset", "ptr", *rest))
-        if 0 not in op.attrs["space"]:
-            self._store(function.offset(self.frame, "i64", abi.FRAME_LAUNCH), self.numbers[op])
-            super().write_op(op)
+            self.inherit(op.results[0], op.operands[0])
+
+    def inherit(self, result: SSAValue, base: SSAValue) -> None:
+        function, target, wanted = self.function, self.address(result), self.byte_count(result)
+        kept = function.minimum(self.byte_count(base), wanted)
+        with function.when(function.binary("icmp ne", target, self.address(base))):
+            self.copy(target, base, kept)
+        rest = (
+            function.offset(target, "i8", kept),
+            constant(0, "i32"),
+            as_ref(function.subtract(wanted, kept)),
+        )
+        if spec_of(base.type).count != spec_of(result.type).count:
+            function.effect(function.call("memset", "ptr", *rest))
+
+    def read(self, pointer: Ref, element: str) -> Ref:
+        """An integer that a kernel has written."""
+        return self._load(pointer, element)
+
+    def count_work(self, block: Block) -> None:
+        work = sum((_work(op) for op in block.ops if isinstance(op, LaunchOp)), WORK_OF_A_LAUNCH)
+        self._store(self.budget, self.function.subtract(self._load(self.budget), self.size(work)))
+
+    def poll(self) -> None:
+        """Ends a trip of a loop. Now and then that lets Python see a Ctrl-C."""
+        with self.function.when(self.function.binary("icmp slt", self._load(self.budget), 0)):
+            self._store(self.budget, WORK_BETWEEN_POLLS)
+            self._call_back(abi.POLL)
 
     def _write_block(self, block: Block, targets: Sequence[SSAValue]) -> None:
         """Writes a region's ops, and gives the symbols in `targets` the sizes that it yields."""
         for op in block.ops:
             self.write_op(op)
         if self.trips:
-            work = sum(
-                (_work(op) for op in block.ops if isinstance(op, LaunchOp)), WORK_OF_A_LAUNCH
-            )
-            self._store(
-                self.budget, self.function.subtract(self._load(self.budget), self.size(work))
-            )
+            self.count_work(block)
         self._find_sizes(targets, yield_of(block).operands)
 
     def _find_sizes(self, targets: Sequence[SSAValue], sources: Sequence[SSAValue]) -> None:
@@ -164,7 +177,7 @@ class DynamicStepWriter(StepWriter):
             self._store(self.symbols.places[name], value)
 
     def _write_branch(self, op: IfOp) -> None:
-        flag = self._load(self.address(op.operands[0]), "i8")
+        flag = self.read(self.address(op.operands[0]), "i8")
         for comparison, block in zip(("icmp ne", "icmp eq"), op.blocks, strict=True):
             with self.function.when(self.function.binary(comparison, flag, constant(0, "i8"))):
                 self._write_block(block, op.results)
@@ -186,7 +199,7 @@ class DynamicStepWriter(StepWriter):
 
         def goes_on() -> Ref:
             return function.binary(
-                "icmp ne", self._load(self._slot_address(state[0]), "i8"), constant(0, "i8")
+                "icmp ne", self.read(self._slot_address(state[0]), "i8"), constant(0, "i8")
             )
 
         def write_trip(trip: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
@@ -198,9 +211,7 @@ class DynamicStepWriter(StepWriter):
             for at, result in enumerate(state):
                 if place_of(following[at]) == "result":
                     self._swap(result, (op, at))
-            with function.when(function.binary("icmp slt", self._load(self.budget), 0)):
-                self._store(self.budget, WORK_BETWEEN_POLLS)
-                self._call_back(abi.POLL)
+            self.poll()
             del self.trips[op]
             return [as_ref(done)]
 

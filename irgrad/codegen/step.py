@@ -54,9 +54,6 @@ def steps_of(block: Block) -> Iterator[Operation]:
 def signature_of(function: FuncOp, on_gpu: bool = False) -> Signature:
     ops = list(steps_of(function.body.block))
     dynamic: list[Operation] = [op for op in ops if isinstance(op, _DYNAMIC)]
-    if on_gpu and dynamic:
-        message = "control flow, Python functions and sizes that depend on data run only on the CPU"
-        raise IRError(message).at(dynamic[0].location)
     for op in ops:
         _require_lowered(op, on_gpu)
         inherits = isinstance(op, LaunchOp) and op.attrs["inherits"]

@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 
 from irgrad.codegen.dynamic_step import FramePlan
 from irgrad.codegen.ptx.emit_ptx import waves_of
+from irgrad.codegen.ptx.traced_step import count_trace_words
 from irgrad.codegen.step import Signature, signature_of
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import data_symbols, symbol
@@ -50,6 +51,7 @@ class FrameInfo:
     buffers: int
     slots: int
     host_calls: list[HostCallInfo]
+    trace_words: int
 
 
 @dataclass(frozen=True)
@@ -144,13 +146,12 @@ def _describe(function: FuncOp, signature: Signature, waves: list[WaveInfo]) -> 
         results=_store_specs(return_of(function).operands),
         kernels=list(map(KernelInfo.of, signature.launches)),
         waves=waves,
-        frame=_describe_frame(FramePlan(function, signature), signature)
-        if signature.dynamic_ops
-        else None,
+        frame=_describe_frame(function, signature) if signature.dynamic_ops else None,
     )
 
 
-def _describe_frame(plan: FramePlan, signature: Signature) -> FrameInfo:
+def _describe_frame(function: FuncOp, signature: Signature) -> FrameInfo:
+    plan = FramePlan(function, signature)
     calls = [
         HostCallInfo(
             op.attrs["callee"],
@@ -162,4 +163,5 @@ def _describe_frame(plan: FramePlan, signature: Signature) -> FrameInfo:
         )
         for op in plan.host_calls
     ]
-    return FrameInfo(signature.symbols, plan.buffers, len(plan.slots), calls)
+    trace_words = count_trace_words(function, signature)
+    return FrameInfo(signature.symbols, plan.buffers, len(plan.slots), calls, trace_words)

@@ -38,7 +38,6 @@ from irgrad.engine.machines import open_machine
 from irgrad.engine.pipelines import Compile, run_passes
 from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
-from irgrad_runtime.cuda.step import DeviceStep
 from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
@@ -93,9 +92,7 @@ class _Specialization:
     def run_logged(
         self, sizes: Extents, inputs: Sequence[np.ndarray], state: list[Any], log: list[LaunchLog]
     ) -> list[np.ndarray]:
-        """Makes one call, and adds the times of its launches to `log`. A GPU's are not known."""
-        if isinstance(self.step, DeviceStep):
-            return self.step(sizes, inputs, state)
+        """Makes one call, and adds the times of its launches to `log`."""
         results, rows = self.step.run_timed(sizes, inputs, state)
         manifest = self.manifest
         log.append(LaunchLog(manifest.kernels, (manifest.frame or manifest).symbols, rows))
@@ -105,8 +102,6 @@ class _Specialization:
         self, sizes: Extents, inputs: Sequence[np.ndarray], state: list[Any]
     ) -> list[float]:
         """Makes one call, and gives the seconds in each kernel."""
-        if isinstance(self.step, DeviceStep):
-            return self.step.time_launches(sizes, inputs, state)
         log: list[LaunchLog] = []
         self.run_logged(sizes, inputs, state, log)
         return log[0].seconds()
@@ -132,7 +127,7 @@ class CompiledFunction:
         fuses: bool = True,
     ) -> None:
         self._fuses = fuses
-        self._machine = open_machine(target, device)
+        self._machine: Any = open_machine(target, device)
         self._module = isolate(module, func)
         self._function = function = find_function(self._module)
         self.inputs: list[TensorSpec] = [spec_of(x.type) for x in inputs_of(function)]
@@ -183,11 +178,11 @@ class CompiledFunction:
 
     def _interpret(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
         """For sizes that compiled code has refused: it names the fault, if they are one."""
-        values = dict(zip(self.parameters, state, strict=True))
+        held = dict(zip(self.parameters, state, strict=True))
+        values = {name: self._machine.fetch(array) for name, array in held.items()}
         results = interpret(self._module, inputs, values)
-        for array, new in zip(state, values.values(), strict=True):
-            if new is not array:
-                array[...] = new
+        for name in self.writes:
+            self._machine.store(held[name], values[name])
         return results
 
     def __call__(

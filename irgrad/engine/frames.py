@@ -27,6 +27,7 @@ def frame_layout(manifest: Manifest) -> FrameLayout:
             for at, spec in results
             if extents.data_symbols(*spec.shape)
         },
+        frame.trace_words,
     )
 
 

@@ -11,8 +11,10 @@ from irgrad.engine.artifact import Artifact
 from irgrad.engine.frames import frame_layout
 from irgrad.passes.targets import GPUS, find_target, runs_here
 from irgrad_runtime.cuda.driver import get_device
+from irgrad_runtime.cuda.dynamic_step import DynamicDeviceStep
 from irgrad_runtime.cuda.memory import DeviceArray
-from irgrad_runtime.cuda.step import DeviceStep, Wave
+from irgrad_runtime.cuda.step import DeviceStep
+from irgrad_runtime.cuda.waves import Wave, Waves
 from irgrad_runtime.dynamic_step import DynamicStep
 from irgrad_runtime.memory import aligned_copy
 from irgrad_runtime.step import Step
@@ -39,6 +41,9 @@ class Host:
     def fetch(self, parameter: np.ndarray) -> np.ndarray:
         return parameter
 
+    def store(self, parameter: np.ndarray, array: np.ndarray) -> None:
+        parameter[...] = array
+
 
 class Accelerator:
     """The target `cuda` stands for the newest one that the device runs."""
@@ -51,19 +56,20 @@ class Accelerator:
         self.target = max(fitting, key=lambda gpu: gpu.capability)
         self.target_name = self.target.name
 
-    def load(self, artifact: Artifact) -> DeviceStep:
+    def load(self, artifact: Artifact) -> DeviceStep | DynamicDeviceStep:
         manifest = artifact.manifest
         sources = list(dict.fromkeys(wave.ptx for wave in manifest.waves))
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             images = dict(zip(sources, threads.map(self._assemble, sources), strict=True))
-        return DeviceStep(
+        waves = Waves(
             self.device,
-            artifact.code,
-            artifact.constants,
             [Wave(images[wave.ptx], wave.members) for wave in manifest.waves],
             [len(kernel.checks) for kernel in manifest.kernels],
             self.target.overlaps_launches,
         )
+        if manifest.frame is None:
+            return DeviceStep(waves, artifact.code, artifact.constants)
+        return DynamicDeviceStep(waves, artifact.code, artifact.constants, frame_layout(manifest))
 
     def _assemble(self, ptx: str) -> bytes:
         key = cache.make_key(
@@ -81,6 +87,9 @@ class Accelerator:
 
     def fetch(self, parameter: DeviceArray) -> np.ndarray:
         return parameter.read()
+
+    def store(self, parameter: DeviceArray, array: np.ndarray) -> None:
+        parameter.write(array)
 
 
 def open_machine(target: str, device: int) -> Host | Accelerator:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count, zip_longest
+from itertools import accumulate, count, groupby, zip_longest
 from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -62,14 +62,16 @@ class _BlockPlanner:
             if isinstance(op, LaunchOp | RegionOp | HostCallOp | SizeOp | RequireOp)
         ]
         # The kernels of a wave run at the same time.
+        waves = groupby(
+            self.steps, lambda op: op if op.attrs.get("wave") is None else op.attrs["wave"]
+        )
         self.times: dict[Operation, int] = {
-            op: at if op.attrs.get("wave") is None else op.attrs["wave"]
-            for at, op in enumerate(self.steps)
+            op: at for at, (_, wave) in enumerate(waves) for op in wave
         }
         self.readers = Counter((x, self.times[op]) for op in self.steps for x in set(op.operands))
         self.deaths = {x: self.times[op] for op in self.steps for x in op.operands}
         self.deaths |= {x: len(ops) for op in ops if op not in self.times for x in op.operands}
-        self.commit = max((self.times[op] for op in self.steps if _can_fail(op)), default=-1)
+        self.commit = max((self.times[op] for op in self.steps if can_fail(op)), default=-1)
         self.parameters = {
             op.attrs["parameter_name"]: op.results[0] for op in ops if isinstance(op, ParameterOp)
         }
@@ -163,7 +165,7 @@ class _BlockPlanner:
         return self.arena.take(size)
 
 
-def _can_fail(op: Op) -> bool:
+def can_fail(op: Op) -> bool:
     if not isinstance(op, LaunchOp):
         return True
     return bool(op.checks) or any(data_symbols(_bytes(result)) for result in op.results)

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ContextDecorator
 from datetime import UTC, datetime
@@ -80,8 +79,6 @@ class Profiler:
         require_callable(optional=True, on_trace_ready=on_trace_ready)
         for target in targets or ():
             require_choice("a target", target, list(ProfilerTarget))
-            if target is ProfilerTarget.GPU:
-                warnings.warn("a run on a GPU is timed whole, not kernel by kernel", stacklevel=2)
         self.scheduler, self.timer_only = to_scheduler(scheduler), timer_only
         self.on_trace_ready = on_trace_ready or export_chrome_tracing("profiler_log")
         self.step_num, self.current_state = 0, ProfilerState.CLOSED

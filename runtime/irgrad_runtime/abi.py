@@ -36,6 +36,14 @@ which is counted over all kernels. After a failure the step runs on, but writes 
 Three kinds of member copy, and take `(target, source, units)`. `UPLOAD` just copies. `COMMIT` does
 so unless a check has failed. `DOWNLOAD` also takes `(flags, units of each thread)`, and each of its
 blocks sets its byte of `flags` to 1 once the host can read what it wrote.
+
+A step with a frame lists its launches for a GPU in a trace, which it gets as `runtime`. After the
+words named `TRACE_...` come, for each launch, the wave's number, the sizes, and for each member a
+count of words, its blocks and its arguments. The callback may start them and empty the list. The
+step polls once the list is longer than `TRACE_LIMIT`. `READ` asks for the `FRAME_BYTES` bytes that
+the address `TRACE_VALUE` holds after those launches, in its place. The only member that copies is
+`MOVE`, which takes `(target, source, bytes to copy, bytes to write)`. It writes zeros after the
+copy, needs no alignment, and does nothing once a check has failed.
 """
 
 ENTRY = "step"
@@ -43,10 +51,14 @@ ARENA, SIZES, FIRST_TENSOR = range(3)
 ARENA_HEADER = 64
 
 FRAME_CALLBACK, FRAME_CONTEXT, FRAME_BYTES, FRAME_LAUNCH, FRAME_ARGUMENTS = range(5)
-POLL, FIRST_RESERVE = -1, -2
+POLL, READ, FIRST_RESERVE = -1, -2, -3
 CALLBACK_FAILED, ASSUMPTION_FAILED = -1, -2
 
 WAVE_ENTRY = "wave"
 BLOCK_THREADS = 256
 TRANSFERS = UPLOAD, COMMIT, DOWNLOAD = "upload", "commit", "download"
+MOVE = "move"
 COPY_UNIT = 16
+
+TRACE_LENGTH, TRACE_VALUE, TRACE_WORDS = range(3)
+TRACE_LIMIT = 2**16

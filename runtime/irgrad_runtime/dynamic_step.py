@@ -42,6 +42,8 @@ class FrameLayout:
     host_calls: Sequence[HostCall]
     results: Mapping[int, Layout]
     """The results whose sizes depend on data, by position."""
+    trace_words: int
+    """On a GPU, how far the trace can pass its limit."""
 
 
 @cache
@@ -54,7 +56,7 @@ def _callbacks() -> tuple[Any, Any]:
     return library, signature(library["call_without_gil"])
 
 
-class _Frame:
+class Frame:
     """The memory of one call. It is kept for the next, which then seldom allocates."""
 
     def __init__(self, layout: FrameLayout) -> None:
@@ -66,11 +68,16 @@ class _Frame:
         self.words = np.zeros(slots + 2 * layout.slots, np.int64)
         self.symbols, self.buffers = self.words[symbols:buffers], self.words[buffers:slots]
         self.slots = self.words[slots:].reshape(-1, 2)
-        self._nothing = aligned_empty((abi.ARENA_HEADER,), _BYTE)
+        self._nothing: Any = aligned_empty((abi.ARENA_HEADER,), _BYTE)
         self.slots[:, 0] = self._nothing.ctypes.data
-        self._storage: dict[int, np.ndarray] = {}
+        self._storage: dict[int, Any] = {}
         """By address, since the step swaps slots."""
         self.words[abi.FRAME_CALLBACK] = _callbacks()[0]["call_python"]
+
+    def open(self, serve: Callable[[int], None], extents: Extents) -> None:
+        """Readies it for a call, during which the caller must keep `serve` alive."""
+        self.words[abi.FRAME_CONTEXT] = id(serve)
+        self.symbols[: len(extents.sizes)] = extents.sizes
 
     def serve(self, request: int) -> None:
         """Merely getting here lets Python handle a Ctrl-C."""
@@ -78,22 +85,30 @@ class _Frame:
             call = self.layout.host_calls[request]
             results = call.function([self.view(at, each) for at, each in enumerate(call.operands)])
             for result, (slot, axes) in zip(results, call.results, strict=True):
-                self._reserve(slot, result.nbytes)[: result.nbytes] = result.reshape(-1).view(_BYTE)
+                self.write(self._reserve(slot, result.nbytes), result)
                 for symbol, axis in axes.items():
                     self.symbols[symbol] = result.shape[axis]
         elif request != abi.POLL:
             self._reserve(abi.FIRST_RESERVE - request, int(self.words[abi.FRAME_BYTES]))
 
-    def _reserve(self, slot: int, size: int) -> np.ndarray:
+    def _reserve(self, slot: int, size: int) -> int:
         address, capacity = self.slots[slot].tolist()
-        storage = self._storage.get(address, self._nothing)
         if size > capacity:
-            larger = aligned_empty((max(size, 2 * capacity),), _BYTE)
-            larger[:capacity] = storage[:capacity]
-            self._storage[larger.ctypes.data] = storage = larger
-            self.slots[slot] = larger.ctypes.data, len(larger)
-            self._storage.pop(address, None)
-        return storage
+            capacity = max(size, 2 * capacity)
+            storage, address = self.grow(self._storage.pop(address, None), capacity)
+            self._storage[address], self.slots[slot] = storage, (address, capacity)
+        return address
+
+    def grow(self, old: Any, size: int) -> tuple[Any, int]:
+        """New storage that starts as the `old` one, if there is one, and its address."""
+        larger = aligned_empty((size,), _BYTE)
+        if old is not None:
+            larger[: len(old)] = old
+        return larger, larger.ctypes.data
+
+    def write(self, address: int, array: np.ndarray) -> None:
+        dense = np.ascontiguousarray(array)
+        ctypes.memmove(address, dense.ctypes.data, dense.nbytes)
 
     def view(self, position: int, layout: Layout) -> np.ndarray:
         """A buffer whose address the step has left among its arguments."""
@@ -112,7 +127,7 @@ class DynamicStep:
         self._entry = ctypes.c_void_p(self._library[abi.ENTRY])
         self._call_step = ctypes.cast(self._pool.call_step, ctypes.c_void_p)
         self._constants = tuple(map(aligned_copy, constants))
-        self._frames: list[_Frame] = []
+        self._frames: list[Frame] = []
 
     def __call__(
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
@@ -120,14 +135,14 @@ class DynamicStep:
         try:
             frame = self._frames.pop()
         except IndexError:
-            frame = _Frame(self._layout)
+            frame = Frame(self._layout)
         results = self._run(frame, self._pool.runtime, extents, inputs, parameters)
         self._frames.append(frame)  # not after a failure, when a runaway loop may have bloated it
         return results
 
     def _run(
         self,
-        frame: _Frame,
+        frame: Frame,
         runtime: ctypes.c_void_p,
         extents: Extents,
         inputs: Sequence[np.ndarray],
@@ -136,8 +151,7 @@ class DynamicStep:
         if len(frame.arena) < abi.ARENA_HEADER + extents.arena_bytes:
             frame.arena = aligned_empty((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
         serve = frame.serve
-        frame.words[abi.FRAME_CONTEXT] = id(serve)
-        frame.symbols[: len(extents.sizes)] = extents.sizes
+        frame.open(serve, extents)
         results = [np.empty(shape, dtype) for shape, dtype in extents.results]
         dense = map(np.ascontiguousarray, inputs)
         buffers = (frame.arena, frame.words, *dense, *parameters, *self._constants, *results)
@@ -154,7 +168,7 @@ class DynamicStep:
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """As `Step.run_timed`. A kernel in a loop has a row for each trip."""
-        frame = self._frames.pop() if self._frames else _Frame(self._layout)
+        frame = self._frames.pop() if self._frames else Frame(self._layout)
         symbols = abi.FRAME_ARGUMENTS + 1
         timer = Timer(self._pool.runtime, frame.words[: symbols + self._layout.symbols])
         results = self._run(frame, timer.runtime, extents, inputs, parameters)

@@ -36,12 +36,6 @@ def exe(place):
 
 
 @pytest.fixture
-def cpu_only(place):
-    if not isinstance(place, paddle.CPUPlace):
-        pytest.skip("control flow, host calls and sizes from data run only on the CPU")
-
-
-@pytest.fixture
 def compilations(main):
     """Counts the versions of the main program that have been compiled."""
     return lambda: sum(plan.run_by_name.compilations for plan in main.recorder.plans.values())

@@ -12,8 +12,6 @@ from irgrad.dialects.kernel import LaunchOp
 from irgrad.static.nn import cond, while_loop
 from irgrad.tensor import array_length, array_read, array_write, create_array
 
-pytestmark = pytest.mark.usefixtures("cpu_only")
-
 X = np.array([[0.3, -0.8, 1.1], [0.5, 0.2, -0.4]])
 close = np.testing.assert_allclose
 

@@ -103,7 +103,6 @@ def test_decoding_with_a_cache_equals_decoding_at_once(exe, start, stored):
     np.testing.assert_allclose(got, Reference(stored).stack(decoder, TARGET, np.tri(3), SOURCE))
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_cache_grows_in_a_loop(exe, start, stored):
     encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 6, 0.0), 1, nn.LayerNorm(4))
     x = fed("x", [None, 5, 4])

@@ -8,8 +8,6 @@ import irgrad as paddle
 from irgrad import ir, static
 from irgrad.static.nn import case, cond, scan, switch_case, while_loop
 
-pytestmark = pytest.mark.usefixtures("cpu_only")
-
 X = np.array([0.3, -0.8, 1.1])
 close = np.testing.assert_allclose
 

@@ -14,8 +14,6 @@ from irgrad.dialects.errors import IRError
 from irgrad.static.nn import static_pylayer, while_loop
 from irgrad.utils import register_op
 
-pytestmark = pytest.mark.usefixtures("cpu_only")
-
 X = np.array([0.3, -0.8, 1.6])
 close = np.testing.assert_allclose
 

@@ -104,7 +104,7 @@ def test_created_tensor_takes_the_shape_of_its_first_value(exe, main, x, stored,
     assert stored(total).tolist() == [4, 8]
 
 
-def test_created_tensor_may_be_assigned_in_a_branch(exe, cpu_only):
+def test_created_tensor_may_be_assigned_in_a_branch(exe):
     out, flag = paddle.create_tensor("float32"), static.data("flag", [], "bool")
     static.nn.cond(flag, lambda: [paddle.assign(paddle.ones([2]), out), None][1])
     assert [exe.run(feed={"flag": f}, fetch_list=[out])[0].sum() for f in (True, False)] == [2, 0]
@@ -142,7 +142,7 @@ def test_renamed_parameter_is_read_and_written_by_its_new_name(
     assert (w.name, stored(w), np.array(static.global_scope().var("w"))) == ("v", 0.5, 1)
 
 
-def test_renamed_ragged_input_keeps_its_offsets(exe, block, cpu_only):
+def test_renamed_ragged_input_keeps_its_offsets(exe, block):
     pooled = static.nn.sequence_pool(static.data("rows", [None, 2], "float64", 1), "sum")
     block.rename_var("rows", "words")
     feed = {"words": paddle.create_lod_tensor(X, [[2]], paddle.CPUPlace())}
@@ -222,7 +222,7 @@ def test_frozen_batch_norm_keeps_its_statistics(exe, start, block, refused):
         op.set_attr("epsilon", 0.1)
 
 
-def test_attribute_in_a_branch_changes(exe, main, x, cpu_only):
+def test_attribute_in_a_branch_changes(exe, main, x):
     y = static.nn.cond(x.sum() > 0, lambda: nn.functional.dropout(x, 1.0), lambda: -x)
     assert_allclose(exe.run(main, {"x": X}, [y])[0], 0)
     only(main.block(1), "nn.dropout").set_attr("p", np.float32(0))

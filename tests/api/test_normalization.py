@@ -107,7 +107,6 @@ def test_evaluation_switches_layers_and_their_gradients(main, exe, start, stored
     assert "set_parameter" not in str(test) and "random_bits" not in str(test)
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_evaluation_reaches_into_branches_and_loops(main, exe, start, stored):
     norm, x = nn.BatchNorm1D(2, momentum=0.5, epsilon=0), static.data("x", [None, 4, 2])
 

@@ -27,7 +27,6 @@ def test_a_long_running_sum_stays_accurate_and_keeps_its_past(exe):
     np.testing.assert_allclose(got, x.cumsum(dtype="float64"), 1e-6)
 
 
-@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint8", "bool"])
 def test_sorting_is_stable_at_any_length(compilations, exe, dtype):
     x = static.data("x", [2, None], dtype)
@@ -51,7 +50,6 @@ def test_gradients_follow_sorting_and_sums(exe):
     assert exe.run(feed={"x": [5, -1, 2]}, fetch_list=[slope])[0].tolist() == [1, 3, 2]
 
 
-@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -77,7 +75,6 @@ def test_sizes_from_data(compilations, exe, function, expected):
     assert compilations() == 2
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_a_selection_differentiates_twice(exe):
     x = static.data("x", [None], "float64")
     x.stop_gradient = False
@@ -86,7 +83,6 @@ def test_a_selection_differentiates_twice(exe):
     np.testing.assert_allclose(got, [[1.5, 0, 6], [3, 0, 6]])
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_a_mask_must_fit(exe):
     x, mask = static.data("x", [None, 2]), static.data("mask", [None], "bool")
     with pytest.raises(IndexError, match="does not fit axis 1"):
@@ -95,7 +91,6 @@ def test_a_mask_must_fit(exe):
         exe.run(feed={"x": [[1, 2]] * 3, "mask": [True, False]}, fetch_list=[x[mask]])
 
 
-@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_unique(exe, axis):
     fetches = paddle.unique(static.data("x", [None, 3], "int64"), True, True, True, axis)
@@ -106,7 +101,6 @@ def test_unique(exe, axis):
             np.testing.assert_array_equal(each, expected, strict=True)
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_unique_floats(exe):
     y = static.data("x", [None]).unique()
     (got,) = exe.run(feed={"x": [np.nan, 0.0, 2, -0.0, np.nan]}, fetch_list=[y])
@@ -114,7 +108,6 @@ def test_unique_floats(exe):
     assert exe.run(feed={"x": []}, fetch_list=[y])[0].shape == (0,)
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_sizes_from_fed_tensors_compile_once(compilations, exe):
     x, size = static.data("x", [2, 6]), static.data("size", [2], "int32")
     rows, columns = size[0], size[1]

@@ -114,7 +114,6 @@ def test_offsets_follow_the_rows(main, exe, start):
         np.testing.assert_allclose(np.array(again)[:, :5], got[2].numpy()[:, :5], atol=1e-6)
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_offsets_pass_into_and_out_of_control_flow(exe):
     x, flag = ragged(), static.data("flag", [], "bool")
     other = static.nn.lod_reset(x, target_lod=[0, 6])
@@ -148,7 +147,6 @@ def test_expanding_rows(exe):
         exe.run(feed={"x": packed(), "state": X[:5]}, fetch_list=[y])
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_expanding_sequences(exe):
     x = ragged()
     y = static.nn.sequence_expand(x, ragged("y"))
@@ -159,7 +157,6 @@ def test_expanding_sequences(exe):
     assert np.array(slope)[:, 0].tolist() == [2, 2, 0, 3, 3, 3]
 
 
-@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("maxlen", [None, 4])
 def test_padding_and_back(exe, maxlen):
     x = ragged()
@@ -174,7 +171,6 @@ def test_padding_and_back(exe, maxlen):
     assert got[2].lod() == got[3].lod() == [OFFSETS]
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_lengths_that_overrun_a_padded_tensor(exe):
     padded, _ = static.nn.sequence_pad(ragged(), 0, 2)
     with pytest.raises(IndexError, match=f"{HERE}.*index 2 is out of range"):
@@ -185,7 +181,6 @@ def test_lengths_that_overrun_a_padded_tensor(exe):
             exe.run(feed={"lengths": lengths}, fetch_list=[rows])
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_a_recurrent_state_shrinks(exe):
     table = static.nn.lod_rank_table(ragged())
     first = static.data("state", [None, 3], "float64")
@@ -257,7 +252,6 @@ def received(messages, count, reduction):
     return np.array([REDUCTIONS[reduction](rows, 0) if len(rows) else empty for rows in groups])
 
 
-@pytest.mark.usefixtures("cpu_only")
 @pytest.mark.parametrize("reduction", REDUCTIONS)
 @pytest.mark.parametrize("dtype", ["float64", "int32"])
 def test_segments(exe, reduction, dtype):
@@ -298,7 +292,6 @@ def test_message_passing(check, message, combine, reduction):
     check(passes, np.concatenate(expected), X, weights, SOURCES, TARGETS)
 
 
-@pytest.mark.usefixtures("cpu_only")
 def test_attention_over_incoming_edges(exe):
     def attended(x):
         weights = np.exp((x[SOURCES] * x[TARGETS]).sum(1, keepdims=True))

@@ -7,7 +7,7 @@ from control_flow_tools import HERE, fed, slope
 import irgrad as paddle
 from irgrad import nn, static
 
-pytestmark = pytest.mark.usefixtures("cpu_only", "in_float64")
+pytestmark = pytest.mark.usefixtures("in_float64")
 
 rng = np.random.default_rng(2)
 X, LENGTHS = rng.normal(size=(3, 4, 2)), np.array([4, 0, 2])

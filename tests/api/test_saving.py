@@ -282,7 +282,7 @@ def test_inputs_and_outputs_keep_their_order(exe):
     assert served(exe, "m", [1.0], [0.0], [5.0]) == [4, 5, 4]
 
 
-def test_loops_ragged_rows_and_sizes_from_data_are_saved(exe, cpu_only):
+def test_loops_ragged_rows_and_sizes_from_data_are_saved(exe):
     x = static.data("x", [None, 1], lod_level=1)
     sums = static.nn.sequence_pool(x, "sum")
     (grown,) = static.nn.while_loop(lambda s: s.sum() < 20, lambda s: [s * 2], [sums])
@@ -420,7 +420,7 @@ def test_the_manuals_example_runs(capsys):
     assert capsys.readouterr().out == "(1, 1)\n"
 
 
-def test_a_file_of_version_1_still_loads(exe, cpu_only):
+def test_a_file_of_version_1_still_loads(exe):
     """Never write this file again: it stands for those that users have."""
     image = np.random.default_rng(1).normal(size=(2, 1, 5, 5)).astype("float32")
     ids = np.int64([2, 0])

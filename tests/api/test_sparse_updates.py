@@ -121,7 +121,7 @@ def test_the_old_table_the_new_and_the_gradient_can_be_fetched(exe, start, store
         np.testing.assert_array_equal(stored(table), FIRST - gradient / 2)
 
 
-def test_ids_whose_count_comes_from_data(exe, start, stored, parameter, cpu_only):
+def test_ids_whose_count_comes_from_data(exe, start, stored, parameter):
     table, ids = parameter(FIRST), static.data("ids", [4], "int64")
     SGD(1.0).minimize(embedding(ids[ids > 3], table).sum())
     start()

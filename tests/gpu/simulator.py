@@ -153,7 +153,8 @@ class SimulatedCuda:
     def _MemcpyHtoDAsync(self, target, source, size, stream):
         ctypes.memmove(target, source, size)
 
-    _MemHostAlloc, _MemFreeHost, _MemcpyDtoHAsync = _MemAlloc, _MemFree, _MemcpyHtoDAsync
+    _MemHostAlloc, _MemFreeHost = _MemAlloc, _MemFree
+    _MemcpyDtoHAsync = _MemcpyDtoDAsync = _MemcpyHtoDAsync
 
     def _LinkCreate(self, count, options, values, result):
         self._new(result)

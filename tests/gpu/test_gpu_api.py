@@ -62,6 +62,20 @@ def test_training_may_move_between_devices(cuda):
         np.testing.assert_allclose(each, wanted, rtol=1e-4)
 
 
+def test_the_profiler_times_each_kernel_and_each_trip(cuda):
+    x = static.data("x", [2, 5, 4])
+    y, _ = paddle.nn.SimpleRNN(4, 8)(x)
+    exe, feed = static.Executor("gpu"), {"x": np.ones((2, 5, 4), "float32")}
+    exe.run(static.default_startup_program())
+    for fetch, most_calls in ((x.exp(), 1), (y, 5)):
+        expected = exe.run(feed=feed, fetch_list=[fetch])
+        targets = [paddle.profiler.ProfilerTarget.GPU]
+        with paddle.profiler.Profiler(targets=targets, on_trace_ready=id) as watching:
+            np.testing.assert_array_equal(exe.run(feed=feed, fetch_list=[fetch]), expected)
+        assert max(kernel.calls for kernel in watching.kernels()) == most_calls
+        assert all(0 < kernel.seconds < 1 and kernel.bytes for kernel in watching.kernels())
+
+
 def test_parameters_stay_on_the_device(simulate):
     library = simulate()
     x = static.data("x", [2, 3])

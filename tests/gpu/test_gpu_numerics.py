@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from control_cases import CONTROL_CASES
 from differential import assert_close, build, check_compiled, symbolic, with_gradient
 from native import test_contractions, test_halves, test_math, test_ops
 from op_cases import CASES
@@ -34,6 +35,20 @@ def test_float32_at_constant_extents(case, cuda):
 @sampled("case", CASES[::-1], 5)
 def test_float64_at_run_time_extents(case, cuda):
     check_compiled(*test_ops.prepare(case, "float64", open_sizes=True), cuda)
+
+
+@sampled("choice", itertools.product(CONTROL_CASES, [("float32", False), ("float64", True)]), 3)
+def test_control_flow(choice, cuda):
+    case, (floats, open_sizes) = choice
+    check_compiled(*test_ops.prepare(case, floats, open_sizes), cuda)
+
+
+@sampled("choice", [(513, "float32", False), (3000, "int64", False), (40, "float16", True)], 2)
+def test_sorts_of_any_length(choice, cuda):
+    length, dtype, is_open = choice
+    x = (normal(2, length) * 100).astype(dtype)
+    module = build(lambda x: x.emitter.call("core.argsort", x), x, open_axes=[(0, 1)] * is_open)
+    check_compiled(symbolic(module, [x]), [x], cuda)
 
 
 @sampled("choice", test_halves.CHOICES, 9)

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from control_cases import CONTROL_CASES
 from native.test_driver import STATEFUL
 from native.test_halves import CHOICES
 from native.test_ops import prepare
@@ -40,7 +41,9 @@ def assemble(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("case", {case.op: case for case in CASES}.values(), ids=str)
+@pytest.mark.parametrize(
+    "case", {case.op: case for case in CASES + CONTROL_CASES}.values(), ids=str
+)
 def test_each_op(case, assemble):
     report = assemble(prepare(case, "float32")[0], "cuda")
     assert report.count(" 0 bytes spill stores") == report.count("spill stores") > 0

@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.ptx import assembly
+from irgrad.codegen.ptx.traced_step import TracedStepWriter, list_traced_waves
 from irgrad.codegen.ptx.waves import Member, kernel_member, transfer_member, write_wave
 from irgrad.codegen.step import Signature, StepWriter, attach_code, copies_of, signature_of
 from irgrad.dialects.extents import Size
@@ -21,7 +22,7 @@ from irgrad_runtime import abi
 class EmitPTX(FunctionPass):
     """Adds `kernel.code` ops to each function: `@step` as an LLVM module, and each wave as PTX.
 
-    The step runs on the host, where the runtime records its launches as a CUDA graph. The function
+    The step runs on the host, where the runtime records its launches as CUDA graphs. The function
     must have been lowered for a GPU.
 
     target: The GPU to generate code for.
@@ -32,7 +33,9 @@ class EmitPTX(FunctionPass):
 
     def apply_to(self, function: FuncOp) -> None:
         gpu, signature = find_gpu(self.target), signature_of(function, on_gpu=True)
-        members: dict[int | str, Member] = {kind: transfer_member(kind) for kind in abi.TRANSFERS}
+        members: dict[int | str, Member] = {
+            kind: transfer_member(kind) for kind in (*abi.TRANSFERS, abi.MOVE)
+        }
         is_guarded, checks = any(launch.checks for launch in signature.launches), 0
         for number, launch in enumerate(signature.launches):
             members[number] = kernel_member(launch, signature.symbols, checks, is_guarded)
@@ -49,7 +52,10 @@ def _write_step(function: FuncOp, signature: Signature) -> str:
         return buffers, count_blocks(launch)
 
     step = Function({})
-    StepWriter(step, function, signature, kernel_of, on_gpu=True).write()
+    if signature.dynamic_ops:
+        TracedStepWriter(step, function, signature, kernel_of).write()
+    else:
+        StepWriter(step, function, signature, kernel_of, on_gpu=True).write()
     return "\n".join(
         [
             f'target triple = "{llvm.get_process_triple()}"',
@@ -65,10 +71,11 @@ def waves_of(function: FuncOp) -> list[list[int | str]]:
     The results leave as soon as they are ready and nothing can fail any more. The host then goes
     on while the GPU finishes the step.
     """
-    launches = signature_of(function, on_gpu=True).launches
+    if (signature := signature_of(function, on_gpu=True)).dynamic_ops:
+        return list_traced_waves(signature)
     waves: list[list[int | str]] = [[abi.UPLOAD]]
     current, ready = 0, 0
-    for number, launch in enumerate(launches):
+    for number, launch in enumerate(signature.launches):
         if launch.attrs["wave"] != current:
             waves.append([])
         current = launch.attrs["wave"]

@@ -8,6 +8,7 @@ are in flight together.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
@@ -15,6 +16,7 @@ from xdsl.ir import Operation
 from irgrad.codegen.body import BodyWriter, memory_element, write_index
 from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.codegen.ptx.function import BYTES, WIDEST_ACCESS, Mask, ThreadFunction
+from irgrad.dialects.control import RegionOp
 from irgrad.dialects.extents import Size, stride, substitute
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by, ops_behind
@@ -174,5 +176,9 @@ def _is_contiguous(op: AccessOp, axis: str, lanes: int) -> bool:
     for value in (each for each in (op.row, guard) if each is not None):
         if axis in axes_read_by(value) or any(isinstance(x, LoopOp) for x in ops_behind(value)):
             return False
+    # In a region a buffer may be one row of a larger one, and start wherever the rows before end.
+    launch: Any = op.buffer.block.parent_op()
+    if isinstance(launch.parent_op(), RegionOp) and spec_of(op.buffer.type).count % lanes != 0:
+        return False
     is_aligned = substitute(at, {axis: 0}) % lanes == 0 and op.attrs["step"] % lanes == 0
     return stride(at, axis) == 1 and is_aligned

@@ -138,12 +138,37 @@ def _write_download(function: ThreadFunction, arguments: list[Ref]) -> None:
         function.effect(f"store volatile {constant(1, 'i8')}, {flag}")
 
 
+def _write_move(function: ThreadFunction, arguments: list[Ref]) -> None:
+    """A thread takes one unit: at once if that is whole and aligned, or else byte by byte."""
+    target, source = arguments[:2]
+    *addresses, copied, total = (function.convert("ptrtoint", x, "i64") for x in arguments)
+    unit = function.add(function.multiply(function.block, abi.BLOCK_THREADS), function.thread)
+    start = function.multiply(unit, abi.COPY_UNIT)
+    skew = function.binary("and", function.binary("or", *addresses), abi.COPY_UNIT - 1)
+    is_whole = function.binary("icmp sle", function.add(start, abi.COPY_UNIT), copied)
+    is_wide = function.binary("and", function.binary("icmp eq", skew, 0), is_whole)
+
+    def copy_byte(number: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+        at = function.add(start, number)
+        byte = function.read(function.offset(source, "i8", at), "i8", 1, function.below(at, copied))
+        function.store(function.offset(target, "i8", at), [byte])
+        return []
+
+    with function.when(function.binary("icmp eq", function.read(_RECORD, "i64"), 0)):
+        with function.when(is_wide):
+            words = function.load(function.offset(source, "i8", start), "i64", _UNIT_WORDS)
+            function.store(function.offset(target, "i8", start), words)
+        left = function.minimum(function.subtract(total, start), abi.COPY_UNIT)
+        function.repeat(function.select(is_wide, 0, left), [], copy_byte)
+
+
 @cache
 def transfer_member(kind: str) -> Member:
     arguments, write = {
         abi.UPLOAD: (3, _write_upload),
         abi.COMMIT: (3, _write_commit),
         abi.DOWNLOAD: (5, _write_download),
+        abi.MOVE: (4, _write_move),
     }[kind]
     return _member("i64", arguments, write)
 

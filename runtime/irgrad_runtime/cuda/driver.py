@@ -37,6 +37,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuMemFreeHost": (_P,),
     "cuMemcpyHtoDAsync_v2": (_P, _P, c_size_t, _P),
     "cuMemcpyDtoHAsync_v2": (_P, _P, c_size_t, _P),
+    "cuMemcpyDtoDAsync_v2": (_P, _P, c_size_t, _P),
     "cuLinkCreate_v2": (c_uint, _P, _P, _P),
     "cuLinkAddData_v2": (_P, c_int, c_char_p, c_size_t, c_char_p, c_uint, _P, _P),
     "cuLinkComplete": (_P, _P, _P),

@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -15,6 +17,12 @@ _PORTABLE_AND_MAPPED = 3
 def padded(size: int) -> int:
     """Every buffer is a whole number of lines, so that a wide access never leaves it."""
     return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def lay_out(specs: Iterable[tuple[tuple[int, ...], np.dtype]]) -> list[int]:
+    """Where each of some arrays starts when they follow each other, and where the last ends."""
+    sizes = (padded(math.prod(shape) * dtype.itemsize) for shape, dtype in specs)
+    return list(accumulate(sizes, initial=0))
 
 
 def _allocate(device: Device, what: str, function: str, size: int, *flags: int) -> int:
@@ -44,19 +52,35 @@ class DeviceArray:
 
     def write(self, array: np.ndarray) -> None:
         """It trusts that the shape and dtype are right."""
-        dense = np.ascontiguousarray(array)
-        self._transfer("cuMemcpyHtoDAsync_v2", self.address, dense.ctypes.data)
+        write_memory(self.device, self.address, array)
 
     def read(self) -> np.ndarray:
         """A copy on the host, as the steps that were started so far leave it."""
-        array = np.empty(self.shape, self.dtype)
-        self._transfer("cuMemcpyDtoHAsync_v2", array.ctypes.data, self.address)
-        return array
+        return read_memory(self.device, self.address, self.shape, self.dtype)
 
-    def _transfer(self, function: str, target: int, source: int) -> None:
-        if self.nbytes:
-            self.device.enter().call(function, target, source, self.nbytes, self.device.stream)
-            self.device.synchronize()
+    def copy_from(self, source: "DeviceArray") -> None:
+        """Puts the bytes of an array that is no larger, and on the same device, at its start."""
+        _transfer(self.device, "cuMemcpyDtoDAsync_v2", self.address, source.address, source.nbytes)
+
+
+def write_memory(device: Device, address: int, array: np.ndarray) -> None:
+    dense = np.ascontiguousarray(array)
+    _transfer(device, "cuMemcpyHtoDAsync_v2", address, dense.ctypes.data, dense.nbytes)
+    device.synchronize()
+
+
+def read_memory(
+    device: Device, address: int, shape: tuple[int, ...], dtype: np.dtype
+) -> np.ndarray:
+    array = np.empty(shape, dtype)
+    _transfer(device, "cuMemcpyDtoHAsync_v2", array.ctypes.data, address, array.nbytes)
+    device.synchronize()
+    return array
+
+
+def _transfer(device: Device, function: str, target: int, source: int, size: int) -> None:
+    if size:
+        device.enter().call(function, target, source, size, device.stream)
 
 
 def pinned_bytes(device: Device, size: int) -> np.ndarray:

@@ -1,19 +1,18 @@
 """A compiled step on a GPU: NumPy arrays in and out, and parameters that stay on the device."""
 
 import ctypes
-import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from irgrad_runtime import abi, jit
-from irgrad_runtime.cuda.driver import Device, DeviceError
-from irgrad_runtime.cuda.graph import Graph, Kernel, Launch
-from irgrad_runtime.cuda.memory import DeviceArray, padded, pinned_bytes
-from irgrad_runtime.step import CheckFailed, Extents
+from irgrad_runtime.cuda.driver import DeviceError
+from irgrad_runtime.cuda.graph import Graph
+from irgrad_runtime.cuda.memory import DeviceArray, lay_out, pinned_bytes
+from irgrad_runtime.cuda.waves import Member, Stopwatch, Turn, Waves, as_table
+from irgrad_runtime.step import Extents
 
 MAX_GRAPHS = 64
 MAX_DOWNLOAD_BLOCKS = 64
@@ -24,15 +23,6 @@ _BYTE = np.dtype("uint8")
 _LAUNCHER = ctypes.CFUNCTYPE(
     None, ctypes.c_void_p, ctypes.c_int64, ctypes.POINTER(ctypes.c_uint64), ctypes.c_int64
 )
-_Member = list[int]
-"""How many blocks a member of a wave takes, and then its arguments."""
-
-
-@dataclass(frozen=True)
-class Wave:
-    image: bytes
-    """Its kernel, compiled for the device."""
-    members: Sequence[int | str]
 
 
 @dataclass(frozen=True)
@@ -44,8 +34,7 @@ class _Call:
     fetches: list[np.ndarray]
     record: memoryview
     flags: memoryview
-    common: list[int]
-    waves: list[list[_Member]]
+    turns: list[Turn]
 
 
 class DeviceStep:
@@ -55,23 +44,10 @@ class DeviceStep:
     may still be updating the parameters then, but all later work on them is queued behind that.
     """
 
-    def __init__(
-        self,
-        device: Device,
-        code: bytes,
-        constants: Sequence[np.ndarray],
-        waves: Sequence[Wave],
-        checks: Sequence[int],
-        overlaps: bool,
-    ) -> None:
-        """`checks` counts those of each kernel. `overlaps` is as for `Graph`."""
-        self._device, self._overlaps = device, overlaps
+    def __init__(self, waves: Waves, code: bytes, constants: Sequence[np.ndarray]) -> None:
+        self._waves, self._device = waves, waves.device
         self._library = jit.load(code, abi.ENTRY)
-        self._constants = [DeviceArray.copy_of(device, array) for array in constants]
-        loaded = {image: Kernel(device, image) for image in {wave.image for wave in waves}}
-        self._kernels = [loaded[wave.image] for wave in waves]
-        self._members = [wave.members for wave in waves]
-        self._checks = [(launch, at) for launch, count in enumerate(checks) for at in range(count)]
+        self._constants = [DeviceArray.copy_of(waves.device, array) for array in constants]
         self._memory: DeviceArray | None = None
         self._staging = np.empty(0, _BYTE)
         self._calls: dict[tuple[int, ...], tuple[_Call, Graph]] = {}
@@ -86,38 +62,21 @@ class DeviceStep:
         with self._lock:
             if (known := self._calls.get(key)) is None:
                 call = self._record(extents, inputs, parameters)
-                launches = [self._launch(call, at, wave) for at, wave in enumerate(call.waves)]
-                known = call, Graph(self._device, launches, self._overlaps)
+                known = call, self._waves.graph(call.turns)
                 if len(self._calls) >= MAX_GRAPHS:
                     del self._calls[next(iter(self._calls))]
                 self._calls[key] = known
             return self._run(*known, inputs)
 
-    def time_launches(
+    def run_timed(
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[DeviceArray]
-    ) -> list[float]:
-        """Makes one call with each kernel in a launch of its own, and gives their seconds."""
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """As `Step.run_timed`."""
         with self._lock:
             call = self._record(extents, inputs, parameters)
-            turns = [(at, own) for at, wave in enumerate(call.waves) for own in range(len(wave))]
-            stamps = DeviceArray(self._device, (len(turns) + 1,), np.dtype("int64"))
-            launches = []
-            for number, (at, own) in enumerate([*turns, (0, -1)]):  # the last only reads the clock
-                wave = [
-                    each if n == own else [0, *each[1:]] for n, each in enumerate(call.waves[at])
-                ]
-                launches.append(self._launch(call, at, wave, stamps.address + 8 * number))
-            self._run(call, Graph(self._device, launches, self._overlaps), inputs)
-        spans = zip(turns, pairwise(stamps.read().tolist()), strict=True)
-        return [
-            (end - start) / 1e9
-            for (at, own), (start, end) in spans
-            if isinstance(self._members[at][own], int)
-        ]
-
-    def _launch(self, call: _Call, at: int, wave: Sequence[_Member], clock: int = 0) -> Launch:
-        words = [clock, *call.common, *(word for member in wave for word in member)]
-        return Launch(self._kernels[at], sum(member[0] for member in wave), words)
+            stopwatch = Stopwatch(self._waves, call.turns)
+            results = self._run(call, stopwatch.graph, inputs)
+            return results, as_table(stopwatch.read(), len(extents.sizes))
 
     def _run(self, call: _Call, graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         if self._is_abandoned:  # by Ctrl-C, while the GPU was still using the staging memory
@@ -130,9 +89,7 @@ class DeviceStep:
         graph.start()
         self._await(flags)
         self._is_abandoned = False
-        if call.record[0]:
-            check, index, limit = call.record[:3]
-            raise CheckFailed(*self._checks[check - 1], index, limit)
+        self._waves.require_success(call.record)
         return [fetch.copy() for fetch in call.fetches]
 
     def _await(self, flags: memoryview) -> None:
@@ -154,8 +111,7 @@ class DeviceStep:
         flags follow it there.
         """
         specs = [*((x.shape, x.dtype) for x in inputs), ((8,), np.dtype("int64")), *extents.results]
-        sizes = (padded(math.prod(shape) * dtype.itemsize) for shape, dtype in specs)
-        *offsets, end = accumulate(sizes, initial=0)
+        *offsets, end = lay_out(specs)
         self._reserve(end + abi.ARENA_HEADER + extents.arena_bytes, end + MAX_DOWNLOAD_BLOCKS)
         assert self._memory is not None
         device, host, count = self._memory.address, self._staging.ctypes.data, len(inputs)
@@ -175,18 +131,19 @@ class DeviceStep:
         steps = iter(self._trace(table, len(extents.sizes)))
         down = _copy(host + record, device + record, end - record)
         trips = -(-down[0] // MAX_DOWNLOAD_BLOCKS)
-        transfers: dict[int | str, _Member] = {
+        transfers: dict[int | str, Member] = {
             abi.UPLOAD: _copy(device, host, record + abi.COPY_UNIT),
             abi.DOWNLOAD: [-(-down[0] // trips), *down[1:], host + end, trips],
         }
+        waves = ([transfers.get(x) or next(steps) for x in wave] for wave in self._waves.members)
+        sizes = extents.sizes.tolist()
         return _Call(
             extents,
             feeds=views[:count],
             fetches=views[count + 1 :],
             record=views[count].data,
             flags=self._staging[end : end + transfers[abi.DOWNLOAD][0]].data,
-            common=[device + record, *extents.sizes.tolist()],
-            waves=[[transfers.get(each) or next(steps) for each in wave] for wave in self._members],
+            turns=[Turn(at, device + record, sizes, wave) for at, wave in enumerate(waves)],
         )
 
     def _reserve(self, device_bytes: int, host_bytes: int) -> None:
@@ -199,8 +156,8 @@ class DeviceStep:
             self._calls.clear()
             self._staging = pinned_bytes(self._device, host_bytes)
 
-    def _trace(self, table: Sequence[int], size_count: int) -> list[_Member]:
-        members: list[_Member] = []
+    def _trace(self, table: Sequence[int], size_count: int) -> list[Member]:
+        members: list[Member] = []
 
         @_LAUNCHER
         def launch(_: int, buffers: int, arguments: Sequence[int], tasks: int) -> None:
@@ -214,6 +171,6 @@ class DeviceStep:
         return members
 
 
-def _copy(target: int, source: int, size: int) -> _Member:
+def _copy(target: int, source: int, size: int) -> Member:
     units = -(-size // abi.COPY_UNIT)
     return [-(-units // abi.BLOCK_THREADS), target, source, units]

@@ -33,3 +33,27 @@ func.func @a_write_follows_the_check_and_the_reader(%rows: tensor<5xi64>) -> ten
   builtin.set_parameter %new {parameter_name = "w"}
   func.return %picked : tensor<5x64xf32>
 }
+
+// Waves form within a region, and no kernel moves past control flow.
+// CHECK-LABEL: func.func @a_branch_ends_a_run_of_kernels
+// CHECK:       core.if
+// CHECK:       kernel.launch {{.*}} wave = 1,
+// CHECK:       kernel.launch {{.*}} wave = 1,
+// CHECK:       core.yield
+// CHECK:       kernel.launch {{.*}} wave = 2,
+// CHECK:       core.yield
+// CHECK:       kernel.launch {{.*}} wave = 3,
+func.func @a_branch_ends_a_run_of_kernels(%flag: tensor<i1>, %x: tensor<2xf32>, %z: tensor<3xf32>) -> tensor<2xf32> {
+  %y, %w = core.if %flag, %x, %z : tensor<2xf32>, tensor<3xf32> {
+  ^bb0(%a: tensor<2xf32>, %b: tensor<3xf32>):
+    %e = core.exp %a : tensor<2xf32>
+    %s = core.sin %b : tensor<3xf32>
+    core.yield %e, %s
+  } {
+  ^bb0(%c: tensor<2xf32>, %d: tensor<3xf32>):
+    core.yield %c, %d
+  }
+  %head = core.slice %w {start = [0]} : tensor<2xf32>
+  %sum = core.add %y, %head : tensor<2xf32>
+  func.return %sum : tensor<2xf32>
+}

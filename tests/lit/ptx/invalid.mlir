@@ -1,4 +1,3 @@
-// RUN: not irgrad-translate %s --func branch --to ptx 2>&1 | filecheck %s --check-prefix BRANCH
 // RUN: not irgrad-translate %s --func plain --to ptx --target avx2 2>&1 | filecheck %s --check-prefix FORMAT
 // RUN: not irgrad-opt %s -p 'lower{func=plain target=avx2},emit-ptx' 2>&1 | filecheck %s --check-prefix HOST
 // RUN: not irgrad-opt %s -p 'lower{func=plain target=cuda},emit-llvm' 2>&1 | filecheck %s --check-prefix GPU
@@ -12,17 +11,4 @@
 func.func @plain(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = core.exp %x : tensor<4xf32>
   func.return %y : tensor<4xf32>
-}
-
-// BRANCH: run only on the CPU
-func.func @branch(%flag: tensor<i1>, %x: tensor<2xf32>) -> tensor<2xf32> {
-  %y = core.if %flag, %x : tensor<2xf32> {
-  ^bb0(%a: tensor<2xf32>):
-    %e = core.exp %a : tensor<2xf32>
-    core.yield %e
-  } {
-  ^bb0(%b: tensor<2xf32>):
-    core.yield %b
-  }
-  func.return %y : tensor<2xf32>
 }
