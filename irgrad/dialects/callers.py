@@ -11,13 +11,13 @@ from xdsl.dialects.builtin import FileLineColLoc
 
 from irgrad.dialects.errors import source_location
 
-_OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
+OWN_FILES = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__)
 
 
 def caller_location() -> FileLineColLoc:
     """The place of the innermost call that lies outside irgrad."""
     frame = sys._getframe(1)
-    while frame.f_code.co_filename.startswith(_OWN_FILES) and frame.f_back:
+    while frame.f_code.co_filename.startswith(OWN_FILES) and frame.f_back:
         frame = frame.f_back
     code = frame.f_code
     return _locate(code.co_filename, code, frame.f_lasti)

@@ -54,6 +54,11 @@ def interpret(
     return results
 
 
+def run_block(block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Runs a block with no calls or parameters. Its results may be views of its arguments."""
+    return _Activation({}, {}, {}).run_block(block, block.args, arguments)
+
+
 def describe_input(function: FuncOp, position: int) -> str:
     owner = inputs_of(function)[position].owner
     if isinstance(owner, DataOp):

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import ConstantOp
 from irgrad.dialects.op import Op
-from irgrad.dialects.specs import common_shape, spec_of
+from irgrad.dialects.specs import common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.program import program_guard, program_of
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
 from irgrad.frontend.tensor import Parameter, Tensor
-from irgrad.passes.autodiff import differentiate
+from irgrad.passes.autodiff import differentiate, feeding
 
 
 def grad_var_name(var_name: str) -> str:
@@ -96,11 +96,11 @@ def _backward(
         seeds = [seed_for(recorder, *pair) for pair in zip(targets, weights, strict=True)]
         wrt = _versions(recorder, inputs)
         blocked = _versions(recorder, no_grad_set or ()) | stopped_values(recorder, wrt)
-        feeding = wrt & paths_to(recorder, [target for target, _ in seeds], inputs, blocked)
+        used = wrt & paths_to(recorder, [target for target, _ in seeds], inputs, blocked)
         cotangents = differentiate(recorder, seeds, wrt, blocked)
         found = {}
         for name, versions in list(recorder.local_versions.items()):
-            if reached := [each for each in versions if each in cotangents or each in feeding]:
+            if reached := [each for each in versions if each in cotangents or each in used]:
                 gradient = cotangents.get(reached[-1])
                 if gradient is None:  # each path leads through a step, such as floor
                     gradient = recorder.value(reached[-1]).full_like(0)
@@ -129,9 +129,9 @@ def paths_to(
     blocked: set[SSAValue],
 ) -> set[SSAValue]:
     """The values of the current block from which a gradient of `targets` can be followed."""
-    feeding = _feeding(recorder.block, targets, blocked)
-    _require_local(recorder, feeding, inputs, blocked)
-    return feeding
+    reached = feeding(recorder.block, targets, blocked)
+    _require_local(recorder, reached, inputs, blocked)
+    return reached
 
 
 def _require_local(
@@ -148,7 +148,7 @@ def _require_local(
         entered |= {x.name for x, argument in region.entries.items() if argument in reached}
         outer = {versions[name][-1] for name in entered & versions.keys()} - blocked
         entered -= versions.keys()
-        reached = _feeding(block, outer, blocked)
+        reached = feeding(block, outer, blocked)
         sources = [x.owner for x in reached if isinstance(x.owner, Operation)]
         used = {x for op in sources if not isinstance(op, ConstantOp) for x in op.operands}
         for tensor in inputs:
@@ -157,16 +157,6 @@ def _require_local(
                     f"the target depends on '{tensor.name}' through ops outside this branch or "
                     "loop: take the gradient outside it, or move those ops inside"
                 )
-
-
-def _feeding(block: Block, targets: Iterable[SSAValue], blocked: set[SSAValue]) -> set[SSAValue]:
-    """The values from which a path of floats that nothing blocks leads to a target."""
-    reached = set(targets)
-    for op in reversed(block.ops):
-        reached -= {y for y in op.results if y in blocked or not spec_of(y.type).is_float}
-        if not reached.isdisjoint(op.results) and not isinstance(op, ConstantOp):
-            reached.update(op.operands)
-    return reached
 
 
 def _find_all(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """Element types. They are NumPy's own dtype objects."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import FLOAT32, TensorSpec, element_type, kind_of
 
 _default = FLOAT32
+on_default_change: list[Callable[[], None]] = []
+"""Each forgets what was worked out under the old default."""
 
 
 def to_dtype(dtype: Any, default: np.dtype | None = None) -> np.dtype:
@@ -35,7 +37,10 @@ def set_default_dtype(d: Any) -> None:
     global _default
     if kind_of(chosen := to_dtype(d)) != "f":
         raise DTypeError(f"the default dtype must be a float type, but is {chosen}")
-    _default = chosen
+    if chosen != _default:
+        _default = chosen
+        for forget in on_default_change:
+            forget()
 
 
 def declared_spec(shape: Sequence[int | None], dtype: Any) -> TensorSpec:

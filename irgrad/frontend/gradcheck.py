@@ -9,7 +9,7 @@ import numpy as np
 from irgrad.dialects.functions import parameters_of
 from irgrad.dialects.specs import widened
 from irgrad.engine.interpreter import interpret
-from irgrad.frontend import recording
+from irgrad.frontend import mode
 from irgrad.frontend.arguments import as_list
 from irgrad.frontend.backward import gradients, require_tensors
 from irgrad.frontend.copying import export, input_names
@@ -63,14 +63,14 @@ def gradcheck(
 
 @contextmanager
 def _scratch_programs() -> Iterator[tuple[Program, Program]]:
-    was_dynamic = recording.in_dynamic_mode()
-    recording.enable_static()
+    was_dynamic = mode.in_dynamic_mode()
+    mode.enable_static()
     try:
         with program_guard(main := Program(), startup := Program()):
             yield main, startup
     finally:
         if was_dynamic:
-            recording.disable_static()
+            mode.disable_static()
 
 
 class _Checker:

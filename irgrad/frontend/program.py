@@ -15,6 +15,7 @@ from irgrad.frontend import copying
 from irgrad.frontend.arguments import as_list
 from irgrad.frontend.block import Block
 from irgrad.frontend.generator import Generator, process_generator
+from irgrad.frontend.mode import thread
 from irgrad.frontend.static_recorder import (
     StaticRecorder,
     main_function,
@@ -29,8 +30,8 @@ class Program:
     fuses = True
     """A `CompiledProgram` can choose otherwise."""
 
-    def __init__(self) -> None:
-        self.recorder = StaticRecorder(self, main_function(ir.Block()))
+    def __init__(self, recorder: type[StaticRecorder] = StaticRecorder) -> None:
+        self.recorder = recorder(self, main_function(ir.Block()))
         self._views: dict[ir.Block, Block] = {}
         self._block = self._view(self.recorder.block)
 
@@ -118,7 +119,7 @@ _main, _startup = Program(), Program()
 
 def default_main_program() -> Program:
     """The program that ops are added to."""
-    return _main
+    return _main if thread.capture is None else thread.capture.program
 
 
 def default_startup_program() -> Program:
@@ -135,6 +136,9 @@ def require_program(program: object) -> None:
 def program_guard(main_program: Program, startup_program: Program | None = None) -> Iterator[None]:
     """Makes these the default programs inside the block."""
     global _main, _startup
+    if thread.capture is not None and main_program is thread.capture.program:
+        yield  # it is this thread's default already, and other threads must not see it
+        return
     outer = _main, _startup
     chosen = main_program, _startup if startup_program is None else startup_program
     for program in chosen:
@@ -148,4 +152,5 @@ def program_guard(main_program: Program, startup_program: Program | None = None)
 
 def program_of(tensor: Tensor) -> Program:
     """The default main program if it holds `tensor`, or else the program that made it."""
-    return _main if _main.recorder.tensors.get(tensor.name) is tensor else tensor.home or _main
+    main = default_main_program()
+    return main if main.recorder.tensors.get(tensor.name) is tensor else tensor.home or main

@@ -20,7 +20,7 @@ def find_offsets(recorder: StaticRecorder, x: SSAValue) -> SSAValue | None:
 
 def lod_level(tensor: Tensor) -> int:
     """1 if the rows are packed sequences, and otherwise 0."""
-    if tensor.persistable:
+    if tensor.persistable or tensor.is_eager:
         return 0
     recorder = program_of(tensor).recorder
     return int(find_offsets(recorder, recorder.current(tensor)) is not None)

@@ -9,48 +9,43 @@ from typing import Any
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.value import Value
-from irgrad.frontend.places import Place, to_place
+from irgrad.frontend.eager.calls import eagerly
+from irgrad.frontend.eager.capture import Capture
+from irgrad.frontend.mode import in_dynamic_mode, process, thread
 from irgrad.frontend.program import default_main_program
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.static_recorder import StaticRecorder
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.tensor_array import TensorArray
 
-_is_static = False
-
-
-def enable_static() -> None:
-    """Makes API calls add ops to the default main program."""
-    global _is_static
-    _is_static = True
-
-
-def disable_static(place: Place | str | None = None) -> None:
-    """Leaves static mode. Programs that are already built still run."""
-    global _is_static
-    to_place(place)
-    _is_static = False
-
-
-def in_dynamic_mode() -> bool:
-    """True unless `enable_static` is in force."""
-    return not _is_static
-
 
 def current_recorder() -> Recorder:
-    if not _is_static:
-        raise RuntimeError(
-            "irgrad builds static programs only: call enable_static() before using tensors"
-        )
+    if thread.capture is None and not process.is_static:
+        raise RuntimeError("this needs static mode: call enable_static() first")
     return default_main_program().recorder
+
+
+@contextmanager
+def locating(what: str) -> Iterator[None]:
+    """Errors meanwhile carry the line of the user's call."""
+    try:
+        yield
+    except IRError as error:
+        raise error.at(caller_location(), what) from None
 
 
 @contextmanager
 def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
     """Spans one API call. Its ops, and its errors, carry the line of the user's call.
 
-    All that is called during an update is part of that update.
+    All that is called during an update is part of that update. In eager mode the ops become one
+    call when the block ends. That is slow: what runs often is an `operation` or a `composite`.
     """
+    if in_dynamic_mode():
+        with Capture(what) as capture, recording(what, role) as recorder:
+            yield recorder
+        capture.call_once()
+        return
     recorder = current_recorder()
     outer = recorder.location, recorder.role, recorder.busy
     role = "update" if recorder.role == "update" else role
@@ -87,6 +82,8 @@ def operation(
 
     @wraps(body)
     def call(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+        if thread.capture is None and not process.is_static:
+            return call_eagerly(args, kwargs)
         if current_recorder().busy:
             return body(*args, **kwargs)
         if len(args) == count + 1 and isinstance(args[-1], str | None):
@@ -111,6 +108,21 @@ def operation(
     )
     call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     call.__name__ = call.__qualname__ = kind
+    call_eagerly = eagerly(call)
+    return call
+
+
+def composite(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a function of tensors one call in eager mode, traced once for each kind of arguments.
+
+    It must depend on nothing but its arguments. It may assign to them.
+    """
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return call_eagerly(args, kwargs) if in_dynamic_mode() else function(*args, **kwargs)
+
+    call_eagerly = eagerly(function)
     return call
 
 

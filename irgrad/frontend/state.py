@@ -8,12 +8,19 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
+from irgrad.engine.interpreter import run_block
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
+from irgrad.frontend.eager.capture import Capture
+from irgrad.frontend.eager.trace import Slot, holding
+from irgrad.frontend.eager.writes import set_slot
+from irgrad.frontend.generator import process_generator
+from irgrad.frontend.mode import in_dynamic_mode, process, thread
 from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.memory import aligned_copy
 
 T = TypeVar("T", bound=Tensor)
 
@@ -34,6 +41,8 @@ def data(
     require_choice("lod_level", lod_level, (0, 1))
     if not isinstance(name, str):
         raise TypeError(f"the name of an input must be a string, but is {name!r}")
+    if in_dynamic_mode():
+        raise RuntimeError("static.data needs static mode: call enable_static() first")
     with recording("data"):
         usual = declared_spec(shape, dtype)
         spec = usual if check_shape else usual.with_shape([OPEN] * usual.rank)
@@ -56,10 +65,24 @@ def fixed_spec(shape: Sequence[int], dtype: Any) -> TensorSpec:
     return TensorSpec(tuple(map(operator.index, shape)), to_dtype(dtype))
 
 
+def _first_value(spec: TensorSpec, initial: Callable[[TensorSpec], Value]) -> Slot:
+    """It is interpreted, as a startup program is, so that a seed gives the same weights."""
+    with Capture("initializer") as capture, recording("initializer") as recorder:
+        value = recorder.wrap(initial(spec), True, "initializer")
+    captured = capture.finish([value])
+    state = [process_generator.reserve_draws(captured.draws)] if captured.draws else []
+    return holding(aligned_copy(run_block(captured.template.block, state)[0]))
+
+
 def initialize(
     tensor: Tensor, initial: Callable[[TensorSpec], Value], role: str = "forward"
 ) -> None:
-    """Makes the startup program write `initial(tensor.spec)`, in the place of any earlier value."""
+    """Makes the startup program write `initial(tensor.spec)`, in the place of any earlier value.
+
+    An eager tensor gets that value at once.
+    """
+    if tensor.is_eager:
+        return set_slot(tensor, _first_value(tensor.spec, initial))
     startup = default_startup_program()
     with program_guard(startup), recording("initializer", role) as recorder:
         recorder.rebind(tensor, initial(tensor.spec))
@@ -67,7 +90,15 @@ def initialize(
 
 
 def declare(tensor: T, initial: Callable[[TensorSpec], Value], role: str = "forward") -> T:
-    """Adds a persistable tensor to the default programs. One of the same name is shared."""
+    """Adds a persistable tensor to the default programs. One of the same name is shared.
+
+    Outside static mode it becomes an eager tensor, unless it is one already.
+    """
+    if thread.capture is not None or not process.is_static:
+        if not tensor.is_eager:
+            tensor._slot = _first_value(tensor.spec, initial)
+            tensor.spec = tensor._slot.spec
+        return tensor
     main, startup = default_main_program().recorder, default_startup_program().recorder
     with recording("parameter", role):
         if tensor.name in main.tensors:

@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.control import RegionOp
-from irgrad.dialects.core import FullOp, IdentityOp, RandomBitsOp
+from irgrad.dialects.core import DenseOp, FullOp, IdentityOp, RandomBitsOp
 from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import return_of
@@ -28,6 +28,7 @@ from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend import names
 from irgrad.frontend.generator import process_generator, state_array
+from irgrad.frontend.mode import thread
 from irgrad.frontend.open_region import OpenRegion
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.tensor import Tensor
@@ -211,6 +212,8 @@ class StaticRecorder(Builder, Recorder):
         return next(inner, self.versions)[name][-1]
 
     def read(self, tensor: Tensor) -> Value:
+        if tensor.is_eager:
+            return self.embed(tensor)
         is_known = tensor.name in self.tensors or tensor.name in self.blanks
         if tensor.persistable and not is_known:
             spec = tensor.spec
@@ -222,6 +225,15 @@ class StaticRecorder(Builder, Recorder):
         if self.region and tensor.name not in self.region.versions:
             self.bind(own := self.find(tensor), self.region.enter(own))
         return self.value(self.current(tensor))
+
+    def embed(self, tensor: Tensor) -> Value:
+        """An eager tensor is a constant of a program."""
+        if not tensor.stop_gradient:
+            raise ProgramError(
+                f"'{tensor.name}' was made in eager mode, so a program cannot train it: "
+                "call enable_static() before making it"
+            )
+        return self.emit(DenseOp, value=tensor.numpy())
 
     def require_unused(self, name: str) -> None:
         if name in self.tensors or name in self.blanks:
@@ -245,6 +257,7 @@ class StaticRecorder(Builder, Recorder):
         return self.full(sizes, 0, spec.dtype)
 
     def wrap(self, value: Value, stop_gradient: bool, kind: str, name: str | None = None) -> Tensor:
+        stop_gradient = stop_gradient or not thread.grad_enabled
         tensor = Tensor(self.free_name(kind, name), value.spec, stop_gradient)
         return self.bind(tensor, self._unnamed(value))
 

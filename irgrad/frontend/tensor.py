@@ -9,35 +9,81 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
+from irgrad.frontend import names
 
 if TYPE_CHECKING:
     from irgrad.frontend.block import Block
     from irgrad.frontend.program import Program
 
 
-class Tensor:
-    """A named value of a program.
+class NoValueError(TypeError):
+    """The value of a tensor of a program is asked for."""
 
-    It is looked up by name in the program being built or run, so it also serves in the clones of
-    the program that made it. No gradient passes through it while `stop_gradient` is set.
+
+class _NoSlot:
+    """In the place of the slot of a tensor that belongs to a program."""
+
+    array = trace = None
+
+    def read(self, *_: Any) -> NoReturn:
+        raise NoValueError(
+            "this tensor belongs to a static program, or to a function that was recorded whole, "
+            "and has no value outside it"
+        )
+
+    as_operand = read
+
+
+_NO_SLOT = _NoSlot()
+
+
+class Tensor:
+    """An eager array, or a named value of a program.
+
+    The latter is looked up by name in the program being built or run, so it also serves in the
+    clones of the program that made it. No gradient passes through it while `stop_gradient` is set.
     """
 
     __array_ufunc__ = None  # makes a NumPy array on the left defer to this class's operators
     __hash__ = object.__hash__
+
+    # Eager mode makes tensors without `__init__`, and sets only what differs from these.
+    _name: str | None = None
+    _persistable = False
+    home: Program | None = None
+    """The first program to hold it."""
+    usual_spec: TensorSpec | None = None
+    """What `shape` shows for an input that may be fed in other sizes."""
+    _slot: Any = _NO_SLOT
+    _origin: Any = None
+    """The edge that its gradient goes along, or None for a leaf."""
+    _grad: Tensor | None = None
+    _hooks: dict[Any, Any] | None = None
+    _view: Any = None
+    _version = 0
 
     def __init__(
         self, name: str, spec: TensorSpec, stop_gradient: bool = True, persistable: bool = False
     ) -> None:
         self._name, self._persistable = name, persistable
         self.spec, self.stop_gradient = spec, stop_gradient
-        self.home: Program | None = None
-        """The first program to hold it."""
-        self.usual_spec: TensorSpec | None = None
-        """What `shape` shows for an input that may be fed in other sizes."""
+
+    @property
+    def is_eager(self) -> bool:
+        """Whether it has a value of its own, and does not belong to a program."""
+        return self._slot is not _NO_SLOT
 
     @property
     def name(self) -> str:
+        if self._name is None:
+            self._name = names.generate("generated_tensor")
         return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        if not self.is_eager:
+            raise AttributeError("a tensor of a program gets a new name from Block.rename_var")
+        self._name = name
 
     @property
     def persistable(self) -> bool:
@@ -46,7 +92,9 @@ class Tensor:
 
     @persistable.setter
     def persistable(self, persistable: bool) -> None:
-        if bool(persistable) != self._persistable:
+        if self.is_eager:
+            self._persistable = bool(persistable)
+        elif bool(persistable) != self._persistable:
             self.block.set_persistable(self, bool(persistable))
 
     @property
@@ -85,23 +133,62 @@ class Tensor:
     def __iter__(self) -> Iterator[Tensor]:
         return (self[at] for at in range(len(self)))
 
-    def numpy(self, *_: Any, **__: Any) -> NoReturn:
-        """Raises: only running a program gives its values."""
-        raise TypeError(
-            f"'{self.name}' has no value while a program is being built: fetch it with Executor.run"
-        )
+    def _array(self) -> np.ndarray:
+        """The value itself, which must be neither changed nor handed to the user."""
+        if self._slot is _NO_SLOT:
+            raise NoValueError(
+                f"'{self.name}' has no value while a program is being built: "
+                "fetch it with Executor.run"
+            )
+        return self._slot.read()
 
-    __bool__ = __int__ = __float__ = __array__ = item = numpy
+    def numpy(self) -> np.ndarray:
+        """A copy of the value."""
+        return self._array().copy()
 
-    def __deepcopy__(self, memo: Any) -> NoReturn:
-        # A copy would keep the name, and so would silently be the same parameter.
-        raise TypeError(f"cannot deep-copy '{self.name}': build a second layer, or use clone")
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a tensor can only be read as a copy")
+        return np.array(self._array(), dtype)
+
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at a flat or full index, as a Python number."""
+        array = self._array()
+        if not index and array.size != 1:
+            raise ValueError(f"only a tensor of one element is a number, but this is {self.spec}")
+        return array.item(*index)
+
+    def tolist(self) -> Any:
+        """The value as nested lists of Python numbers."""
+        return self._array().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.size != 1:
+            raise TypeError(f"only a tensor of one integer is an index, but this is {self.spec}")
+        return self.item()
+
+    def __format__(self, format_spec: str) -> str:
+        is_number = self.is_eager and (self.size == 1 if format_spec else not self.ndim)
+        return format(self.item() if is_number else str(self), format_spec)
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}(name={self.name!r}, shape={self.shape}, dtype={self.dtype}, "
-            f"stop_gradient={self.stop_gradient})"
-        )
+        details = f"shape={self.shape}, dtype={self.dtype}"
+        flag = f"stop_gradient={self.stop_gradient}"
+        if not self.is_eager:
+            return f"{type(self).__name__}(name={self.name!r}, {details}, {flag})"
+        start = f"{type(self).__name__}("
+        indent = " " * len(start)
+        values = np.array2string(self._array(), separator=", ", prefix=indent)
+        return f"{start}{details}, place={self.place}, {flag},\n{indent}{values})"
 
     if TYPE_CHECKING:
 

@@ -9,8 +9,9 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import common_shape, require_kind
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
+from irgrad.frontend.mode import in_dynamic_mode
 from irgrad.frontend.nests import leaves, outline, refilled
-from irgrad.frontend.recording import operation, recording
+from irgrad.frontend.recording import composite, locating, operation
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
@@ -42,6 +43,44 @@ def where_valid(is_valid: Value, x: Value, otherwise: Any) -> Value:
     return spread(is_valid, tuple(range(is_valid.rank, x.rank)), x).where(x, otherwise)
 
 
+def _unroll(
+    cell: Any,
+    inputs: Any,
+    initial_states: Any,
+    sequence_length: Tensor | None,
+    is_reverse: bool,
+    time_major: bool,
+    /,
+    **kwargs: Any,
+) -> tuple[Any, Any]:
+    time_axis = 0 if time_major else 1
+    steps = _each(lambda x: moveaxis(x, time_axis, 0), inputs)
+    if initial_states is None:
+        initial_states = cell.get_initial_states(steps, batch_dim_idx=1)
+    valid = None if sequence_length is None else valid_steps(leaves(steps)[0], sequence_length, 0)
+    advance = cell
+    if type(cell).forward is GatedCell.forward:  # one large product serves every step
+        steps, advance = cell.project(steps), cell.advance
+
+    def step(states: Any, row: Any) -> tuple[Any, Any]:
+        x, is_valid = row
+        outputs, following = advance(x, states, **kwargs)
+        if is_valid is not None:
+            following = _each(partial(where_valid, is_valid), following, states)
+        return following, outputs
+
+    states, outputs = scan(step, initial_states, (steps, valid), is_reverse)
+    return _each(lambda y: moveaxis(y, 0, time_axis), outputs), states
+
+
+@composite
+def _unroll_known(kind: type, members: Any, arguments: Any, kwargs: Any) -> tuple[Any, Any]:
+    """These cells depend on their public members alone, so eager mode can keep the loop whole."""
+    cell: Any = object.__new__(kind)
+    vars(cell).update(members)
+    return _unroll(cell, *arguments, **kwargs)
+
+
 class RNN(Layer):
     """Runs `cell` along axis 1 of its inputs, or along axis 0 if `time_major`.
 
@@ -61,26 +100,11 @@ class RNN(Layer):
         sequence_length: Tensor | None = None,
         **kwargs: Any,
     ) -> tuple[Any, Any]:
-        time_axis = 0 if self.time_major else 1
-        steps = _each(lambda x: moveaxis(x, time_axis, 0), inputs)
-        if initial_states is None:
-            initial_states = self.cell.get_initial_states(steps, batch_dim_idx=1)
-        valid = (
-            None if sequence_length is None else valid_steps(leaves(steps)[0], sequence_length, 0)
-        )
-        advance = self.cell
-        if type(self.cell).forward is GatedCell.forward:  # one large product serves every step
-            steps, advance = self.cell.project(steps), self.cell.advance
-
-        def step(states: Any, row: Any) -> tuple[Any, Any]:
-            x, is_valid = row
-            outputs, following = advance(x, states, **kwargs)
-            if is_valid is not None:
-                following = _each(partial(where_valid, is_valid), following, states)
-            return following, outputs
-
-        states, outputs = scan(step, initial_states, (steps, valid), self.is_reverse)
-        return _each(lambda y: moveaxis(y, 0, time_axis), outputs), states
+        arguments = inputs, initial_states, sequence_length, self.is_reverse, self.time_major
+        if in_dynamic_mode() and type(self.cell) in (SimpleRNNCell, GRUCell, LSTMCell):
+            members = {name: x for name, x in vars(self.cell).items() if name[0] != "_"}
+            return _unroll_known(type(self.cell), members, arguments, kwargs)
+        return _unroll(self.cell, *arguments, **kwargs)
 
 
 class BiRNN(Layer):
@@ -145,7 +169,7 @@ class _Stack(LayerList):
         if states is None:
             return [None] * self.num_layers
         count = self.num_layers * self.num_directions
-        with recording(type(self).__name__):
+        with locating(type(self).__name__):
             for state in leaves(states):
                 if state.ndim != 3 or state.shape[0] not in (count, -1):
                     raise ShapeError(
@@ -162,7 +186,7 @@ class _Stack(LayerList):
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Tensor | None = None
     ) -> tuple[Tensor, Any]:
-        with recording(type(self).__name__):
+        with locating(type(self).__name__):
             if not isinstance(inputs, Tensor) or inputs.ndim != 3:
                 raise ShapeError(f"needs a tensor of three axes, but gets {inputs!r}")
         x = inputs

@@ -1,6 +1,8 @@
 """What all optimizers share: the backward pass, the rate, clipping, weight decay and slots."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,11 +12,17 @@ from irgrad.dialects.specs import FLOAT64, TensorSpec
 from irgrad.dialects.value import Value
 from irgrad.frontend import names
 from irgrad.frontend.arguments import reject, require_callable
-from irgrad.frontend.backward import append_backward
+from irgrad.frontend.backward import append_backward, require_tensors
+from irgrad.frontend.eager.captured import Captured
+from irgrad.frontend.eager.trace import end_step, holding
+from irgrad.frontend.eager.updates import parts_of, record_update
+from irgrad.frontend.gradients import clear_gradient
+from irgrad.frontend.mode import in_dynamic_mode, no_grad
 from irgrad.frontend.operation import Operation
 from irgrad.frontend.program import (
     Block,
     Program,
+    default_main_program,
     default_startup_program,
     program_guard,
     program_of,
@@ -22,7 +30,7 @@ from irgrad.frontend.program import (
 from irgrad.frontend.recording import recording
 from irgrad.frontend.scope import global_scope
 from irgrad.frontend.state import declare, fixed_spec
-from irgrad.frontend.tensor import Parameter, Setting, Tensor
+from irgrad.frontend.tensor import NoValueError, Parameter, Setting, Tensor
 from irgrad.nn.initializer import Constant
 from irgrad.optimizer.lr import LRScheduler
 from irgrad.regularizer import L2Decay, WeightDecayRegularizer
@@ -30,16 +38,21 @@ from irgrad.regularizer import L2Decay, WeightDecayRegularizer
 SCALAR = TensorSpec((), FLOAT64)
 """The spec of the learning rate and of other numbers that a step computes only once."""
 
+MAX_RECORDED = 64
+_HOOKS = ("_create_accumulators", "_append_optimize_op", "_finish_update")
+
 Pair = tuple[Tensor, Tensor]
 """A parameter and its gradient."""
 
 
 class Optimizer:
-    """Appends parameter updates to a program.
+    """Updates parameters: by `step` in eager mode, or by ops that it appends to a program.
 
     A subclass gives `_append_optimize_op`, and may give `_create_accumulators` and
     `_finish_update`. They are written with the API's functions, and `assign` their results.
     """
+
+    _recorded: dict[tuple, Captured]
 
     def __init__(
         self,
@@ -63,14 +76,70 @@ class Optimizer:
             else L2Decay(float(weight_decay))
         )
         self._slots: dict[str, Tensor] = {}
+        self._recorded = {}
         self._rate: Setting | None = None
         self._startups: set[Program] = set()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "_learning_rate" and in_dynamic_mode():  # any other may shape the update
+            vars(self)["_recorded"] = {}
+        super().__setattr__(name, value)
+
+    def step(self) -> None:
+        """Updates each parameter that has a `grad`."""
+        self._update_now([(p, p._grad) for p in self._eager_parameters("step")])
+
+    def clear_grad(self, set_to_zero: bool = True) -> None:
+        """Sets the gradient of each parameter to zeros, or else drops it."""
+        for parameter in self._eager_parameters("clear_grad"):
+            clear_gradient(parameter, set_to_zero)
+
+    clear_gradients = clear_grad
+
+    def _eager_parameters(self, what: str) -> list[Tensor]:
+        if not in_dynamic_mode():
+            raise NoValueError(f"{what} needs eager mode: in a program, use minimize")
+        if self._parameters is None:
+            raise ValueError("in eager mode an optimizer needs parameters=, such as a layer's")
+        return self._parameters
+
+    def _update_now(self, given: Sequence[tuple[Tensor, Tensor | None]]) -> None:
+        """The update is recorded once, unless the user's own code has a part in it."""
+        pairs = [(p, g) for p, g in given if g is not None and not p.stop_gradient]
+        if not pairs:
+            return
+        clip, key, operands = self._grad_clip, [], []
+        if clip is not None and is_own(type(clip)):
+            key += vars(clip).values()
+        elif clip is not None:
+            with no_grad():
+                pairs, clip = [pair for pair in clip(pairs) if pair[1] is not None], None
+        for parameter, gradient in pairs:
+            parts = parts_of(gradient)
+            operands += parts
+            key += id(parameter), *[id(part.spec) for part in parts]
+            if isinstance(parameter, Parameter):
+                key += parameter.optimize_attr["learning_rate"], parameter.need_clip
+                key.append(parameter.regularizer and parameter.regularizer.coeff)
+        if (update := self._recorded.get(found := tuple(key))) is None:
+            _require_distinct_names([parameter for parameter, _ in pairs])
+            is_fixed = all(is_own(getattr(type(self), name)) for name in _HOOKS)
+            update = record_update(partial(self._update, clip), pairs, not is_fixed)
+            if len(self._recorded) >= MAX_RECORDED:
+                self._recorded.clear()
+            if is_fixed:
+                self._recorded[found] = update
+        assert self._rate is not None
+        if (rate := self.get_lr()) != self._rate._slot.array.item():
+            self._rate._slot = holding(np.array(rate, FLOAT64))
+        update(operands)
+        end_step()
 
     def get_lr(self) -> float:
         """The learning rate that the next step in the global scope uses."""
         if isinstance(self._learning_rate, LRScheduler):
             return self._learning_rate()
-        if self._rate is None or self._rate.name not in global_scope():
+        if self._rate is None or self._rate.is_eager or self._rate.name not in global_scope():
             return self._learning_rate
         return global_scope().read(self._rate.name).item()
 
@@ -79,7 +148,7 @@ class Optimizer:
         if isinstance(self._learning_rate, LRScheduler):
             raise RuntimeError("set_lr cannot change a rate that an LRScheduler gives")  # noqa: TRY004
         self._learning_rate = rate = _checked_rate(value)
-        if self._rate is not None:
+        if self._rate is not None and not self._rate.is_eager:
             global_scope().write(self._rate.name, np.array(rate))
             for startup in self._startups:
                 if self._rate.name in startup.recorder.writes:
@@ -101,14 +170,25 @@ class Optimizer:
         no_grad_set: Iterable[Tensor | str] | None = None,
         callbacks: Any = None,
     ) -> list[Pair]:
-        """Appends the backward pass of `loss`, and pairs each parameter with its gradient."""
+        """Appends the backward pass of `loss`, and pairs each parameter with its gradient.
+
+        In eager mode, it only collects the gradients that `loss.backward()` has left.
+        """
         chosen = self._parameters if parameters is None else parameters
+        if in_dynamic_mode():
+            tensors = self._eager_parameters("minimize") if parameters is None else parameters
+            skipped = {x if isinstance(x, str) else x.name for x in no_grad_set or ()}
+            found = ((p, p._grad) for p in require_tensors("parameters", list(tensors)))
+            return [(p, g) for p, g in found if g is not None and p.name not in skipped]
         return append_backward(loss, chosen, no_grad_set, callbacks)
 
     def apply_gradients(
         self, params_grads: Sequence[tuple[Tensor, Tensor | None]]
     ) -> list[Operation]:
         """Appends one update of each parameter that has a gradient, and returns the new ops."""
+        if in_dynamic_mode():
+            self._update_now(params_grads)
+            return []
         pairs = [(p, g) for p, g in params_grads if g is not None and not p.stop_gradient]
         if not pairs:
             raise ValueError(
@@ -118,16 +198,21 @@ class Optimizer:
         program = program_of(pairs[0][1])
         block = program.global_block()
         earlier = set(block.ops)
-        with program_guard(program), recording(type(self).__name__, "update") as recorder:
+        with program_guard(program):
+            self._update(self._grad_clip, pairs)
+        return [op for op in block.ops if op not in earlier]
+
+    def _update(self, clip: Any, pairs: Sequence[Pair]) -> None:
+        block = default_main_program().global_block()
+        with recording(type(self).__name__, "update") as recorder:
             recorder.busy = False  # the hooks call the API with tensors, as users do
             self._global_learning_rate()
-            pairs = self._grad_clip(pairs) if self._grad_clip else pairs
+            pairs = clip(pairs) if clip else pairs
             pairs = list(map(self._regularized, pairs))
             self._create_accumulators(block, [parameter for parameter, _ in pairs])
             for pair in pairs:
                 self._append_optimize_op(block, pair)
             self._finish_update(block, pairs)
-        return [op for op in block.ops if op not in earlier]
 
     def minimize(
         self,
@@ -212,6 +297,19 @@ class Optimizer:
         return gradient
 
 
+def _require_distinct_names(parameters: Sequence[Tensor]) -> None:
+    counts = Counter(parameter.name for parameter in parameters)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"an optimizer keeps its state by name, but gets {repeated} more than once"
+        )
+
+
+def is_own(code: Any) -> bool:
+    """Whether a class or function is irgrad's, and so reads no state that is not known."""
+    return code.__module__.startswith("irgrad.")
+
+
 def listed_parameters(parameters: Iterable[Tensor] | None) -> list[Tensor] | None:
     if isinstance(parameters, Tensor):
         raise TypeError("parameters must be a list of Tensors, not one Tensor")
@@ -220,7 +318,7 @@ def listed_parameters(parameters: Iterable[Tensor] | None) -> list[Tensor] | Non
         raise NotImplementedError(
             "irgrad has no parameter groups: use ParamAttr, or two optimizers"
         )
-    return listed
+    return listed and list(dict.fromkeys(listed))
 
 
 def _checked_rate(rate: Any) -> float:

@@ -130,6 +130,18 @@ def ancestors(
     return found[::-1]
 
 
+def feeding(
+    block: Block, targets: Iterable[SSAValue], blocked: Collection[SSAValue]
+) -> set[SSAValue]:
+    """The values from which a path of floats that nothing blocks leads to a target."""
+    reached = set(targets)
+    for op in reversed(block.ops):
+        reached -= {y for y in op.results if y in blocked or not spec_of(y.type).is_float}
+        if not reached.isdisjoint(op.results) and not isinstance(op, ConstantOp):
+            reached.update(op.operands)
+    return reached
+
+
 def _is_float(value: SSAValue) -> bool:
     return spec_of(value.type).is_float
 

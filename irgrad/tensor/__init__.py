@@ -4,6 +4,7 @@ from irgrad.tensor.arithmetic import *
 from irgrad.tensor.arrays import *
 from irgrad.tensor.creation import *
 from irgrad.tensor.elementary import *
+from irgrad.tensor.in_place import *
 from irgrad.tensor.indexing import *
 from irgrad.tensor.linalg import *
 from irgrad.tensor.logic import *

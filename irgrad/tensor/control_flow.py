@@ -1,4 +1,8 @@
-"""Branches and loops. Each calls the user's functions once, to record their ops."""
+"""Branches and loops.
+
+For a program, each calls the user's functions once, to record their ops. In eager mode they are
+Python's own branches and loops.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,14 +17,16 @@ from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.specs import BOOL, INT64, TensorSpec, common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_callable
+from irgrad.frontend.mode import in_dynamic_mode
 from irgrad.frontend.nests import leaves, outline, refilled
-from irgrad.frontend.recording import static_recording
+from irgrad.frontend.recording import locating, static_recording
 from irgrad.frontend.regions import Trace, add_branches, add_loop, call_user, wrap_all
 from irgrad.frontend.static_recorder import StaticRecorder, retyped
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.tensor_array import TensorArray
 from irgrad.tensor.creation import to_tensor
 from irgrad.tensor.logic import less_than
+from irgrad.tensor.manipulation import stack, unstack
 
 Branch = Callable[[], Any]
 
@@ -44,13 +50,24 @@ def _rebuilt(nest: Any, tensors: Sequence[Tensor]) -> Any:
     )
 
 
-def _flag(recorder: StaticRecorder, given: Any) -> Value:
+def _require_flag(given: Any) -> None:
     if not isinstance(given, Tensor):
         raise DTypeError(f"needs a Tensor as its condition, but gets {type(given).__name__}")
     if given.dtype != BOOL:
         raise DTypeError(f"needs a bool condition, but gets {given.spec}")
     if any(size not in (1, -1) for size in given.shape):
         raise ShapeError(f"needs a condition of one element, but gets {given.spec}")
+
+
+def _holds(what: str, given: Any) -> bool:
+    with locating(what):
+        if not isinstance(given, bool | np.bool_):
+            _require_flag(given)
+    return bool(given)
+
+
+def _flag(recorder: StaticRecorder, given: Any) -> Value:
+    _require_flag(given)
     value = recorder.read(given)
     return value.reshape(()) if value.rank else value
 
@@ -68,6 +85,9 @@ def cond(
     that is left out does nothing and gives None.
     """
     require_callable(optional=True, true_fn=true_fn, false_fn=false_fn)
+    if in_dynamic_mode():
+        branch = true_fn if _holds("cond", pred) else false_fn
+        return None if branch is None else branch()
     with static_recording("cond") as recorder:
         condition, home = _flag(recorder, pred), recorder.region
         returned: list[Any] = []
@@ -106,6 +126,8 @@ def case(
         default = pairs.pop()[1]
     require_callable(default=default)
     branches = [*(branch for _, branch in pairs), default]
+    if in_dynamic_mode():
+        return next((branch for pred, branch in pairs if _holds("case", pred)), default)()
     with static_recording("case") as recorder:
         position = recorder.full((), len(pairs), INT64)
         for at, (pred, _) in reversed(list(enumerate(pairs))):
@@ -167,6 +189,11 @@ def _next_state(
     return list(map(retyped, values, specs))
 
 
+def _as_state(given: Sequence[Any], returned: Any) -> Any:
+    """A lone variable may be returned without a list around it."""
+    return [returned] if len(given) == 1 and outline(returned) != outline(given) else returned
+
+
 def while_loop(
     cond: Callable[..., Tensor],
     body: Callable[..., Any],
@@ -183,6 +210,10 @@ def while_loop(
         raise TypeError(f"loop_vars must be a list or tuple, but is a {type(loop_vars).__name__}")
     if not loop_vars:
         raise ValueError("loop_vars must not be empty")
+    if in_dynamic_mode():
+        while _holds("while_loop", cond(*loop_vars)):
+            loop_vars = _as_state(loop_vars, body(*loop_vars))
+        return list(loop_vars)
     with static_recording("while_loop") as recorder:
         inputs = _tensors(loop_vars)
         specs = [tensor.spec for tensor in inputs]
@@ -194,9 +225,7 @@ def while_loop(
 
         def step(_: Value, *state: Value) -> list[Value]:
             given = _rebuilt(loop_vars, wrap_all(recorder, state, "state"))
-            following = call_user(recorder, body, *given)
-            if len(given) == 1 and outline(following) != outline(given):
-                following = [following]
+            following = _as_state(given, call_user(recorder, body, *given))
             return condition.replay(_next_state(recorder, given, following, specs))
 
         condition = Trace(recorder, specs, test, repeats=True)
@@ -214,6 +243,9 @@ def scan(
     be nested, and `init` or `y` may be None.
     """
     require_callable(body=body)
+    counts = {len(x) if isinstance(x, Tensor) and x.is_eager and x.ndim else 0 for x in leaves(xs)}
+    if in_dynamic_mode() and len(counts) == 1 and 0 not in counts:
+        return _scan_eagerly(body, init, xs, reverse)
     with static_recording("scan") as recorder:
         inputs, scanned = _tensors(init), _tensors(xs)
         if not scanned or _arrays(xs):
@@ -239,3 +271,13 @@ def scan(
         trace = Trace(recorder, arguments, step, repeats=True, row_count=len(sliced))
         results = add_loop(trace, state, [*inputs, *scanned], sliced, bool(reverse))
         return _rebuilt(init, results[:count]), _rebuilt(outputs, results[count:])
+
+
+def _scan_eagerly(
+    body: Callable[[Any, Any], tuple[Any, Any]], state: Any, xs: Any, reverse: bool
+) -> tuple[Any, Any]:
+    state, order, outputs = _rebuilt(state, _tensors(state)), -1 if reverse else 1, []
+    for rows in list(zip(*map(unstack, leaves(xs)), strict=True))[::order]:
+        state, output = body(state, refilled(xs, rows))
+        outputs.append(_tensors(output))
+    return state, refilled(output, map(stack, zip(*outputs[::order], strict=True)))

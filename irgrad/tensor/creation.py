@@ -7,11 +7,22 @@ import numpy as np
 
 from irgrad.dialects.core import IdentityOp, IotaOp
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import BOOL, FLOAT64, INT64
+from irgrad.dialects.specs import BOOL, ELEMENT_TYPES, FLOAT64, INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.eager.graph import tensor_of
+from irgrad.frontend.eager.trace import admit
+from irgrad.frontend.eager.writes import add_view, has_views, write
+from irgrad.frontend.mode import in_dynamic_mode, process, thread
 from irgrad.frontend.places import Place, to_place
-from irgrad.frontend.recording import constant_operation, current_recorder, operation, recording
+from irgrad.frontend.recording import (
+    composite,
+    constant_operation,
+    current_recorder,
+    locating,
+    operation,
+    recording,
+)
 from irgrad.frontend.state import create_tensor
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.promotion import constant, number_dtype
@@ -128,25 +139,47 @@ def clone(x: Value) -> Value:
     return x.emitter.emit(IdentityOp, x)
 
 
-@constant_operation
-def detach(x: Value) -> Value:
-    """A copy of `x`, through which no gradient passes."""
-    return x.stop_gradient()
+_stopped = operation(Value.stop_gradient, "detach", differentiable=False)
+
+
+def detach(x: Tensor) -> Tensor:
+    """A view of `x`, through which no gradient passes."""
+    view = tensor_of(x._slot) if in_dynamic_mode() and x.is_eager else _stopped(x)
+    if has_views():
+        add_view(x, view, None)
+    return view
+
+
+def _first_of(data: Any) -> Any:
+    return _first_of(data[0]) if isinstance(data, list | tuple) and data else data
+
+
+def to_array(data: Any, dtype: Any = None) -> np.ndarray:
+    """A copy of an array, a number or nested lists. Python floats take the default dtype."""
+    if isinstance(data, np.ndarray | np.generic | Tensor):
+        if dtype is None and data.dtype in ELEMENT_TYPES:
+            return np.array(data, order="C")
+        return np.array(data, to_dtype(data.dtype.name if dtype is None else dtype), order="C")
+    array = np.asarray(data)
+    is_untyped = array.dtype == FLOAT64 and not isinstance(_first_of(data), Tensor)
+    return array.astype(to_dtype(array.dtype if dtype is None and not is_untyped else dtype), "C")
 
 
 def to_tensor(
     data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> Tensor:
     """A tensor that holds a copy of `data`. Python floats take the default dtype."""
-    to_place(place)
-    with recording("to_tensor") as recorder:
-        if isinstance(data, Tensor):
-            value = recorder.read(data).stop_gradient().astype(to_dtype(dtype, data.dtype))
-        else:
-            array = np.asarray(data)
-            is_untyped = array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic)
-            value = constant(array.astype(to_dtype(dtype, None if is_untyped else array.dtype)))
-        return recorder.wrap(value, stop_gradient, "to_tensor")
+    if place is not None:
+        to_place(place)
+    if isinstance(data, Tensor):
+        tensor = cast(_stopped(data), to_dtype(dtype, data.dtype))
+    elif thread.capture is None and not process.is_static:
+        tensor = tensor_of(admit(to_array(data, dtype)))
+    else:
+        with recording("to_tensor") as recorder:
+            tensor = recorder.wrap(constant(to_array(data, dtype)), True, "to_tensor")
+    tensor.stop_gradient = stop_gradient
+    return tensor
 
 
 def assign(x: Any, output: Tensor | None = None) -> Tensor:
@@ -157,6 +190,10 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
         return clone(x)
     if not isinstance(output, Tensor):
         raise TypeError(f"assign needs a Tensor as 'output', but gets {type(output).__name__}")
+    if has_views():
+        with locating("assign"):
+            write(output, x)
+        return output
     with recording("assign") as recorder:
         recorder.rebind(output, recorder.read(x))
     if not output.persistable:
@@ -164,10 +201,15 @@ def assign(x: Any, output: Tensor | None = None) -> Tensor:
     return output
 
 
-def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
-    """Adds `value` to the one element of `x`, in place."""
+@composite
+def _increment(x: Tensor, value: float) -> None:
     with recording("increment") as recorder:
         if x.size != 1:
             raise ShapeError(f"needs a tensor of one element, but gets {x.spec}")
         recorder.rebind(x, recorder.read(x) + value)
+
+
+def increment(x: Tensor, value: float = 1.0, name: str | None = None) -> Tensor:
+    """Adds `value` to the one element of `x`, in place."""
+    _increment(x, value)
     return x

@@ -15,6 +15,7 @@ from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.selection import Selection, holds_values, joined
 from irgrad.tensor.sizes import to_axis, to_sizes
+from irgrad.tensor.views import viewing
 
 __all__ = ["gather", "index_select", "slice", "strided_slice"]
 
@@ -99,6 +100,7 @@ def _array_of(numbers: Any, dtype: np.dtype) -> np.ndarray:
         raise DTypeError(f"{dtype} cannot hold {numbers}") from None
 
 
+@viewing
 @operation
 def strided_slice(x: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Value:
     """`start:end:stride` along each of `axes`."""
@@ -111,6 +113,7 @@ def strided_slice(x: Value, axes: Sequence[int], starts: Any, ends: Any, strides
     return getitem(x, tuple(index))
 
 
+@viewing
 @operation
 def slice(input: Value, axes: Sequence[int], starts: Any, ends: Any) -> Value:
     """`start:end` along each of `axes`."""

@@ -13,6 +13,7 @@ from irgrad.frontend.recording import current_recorder, operation
 from irgrad.frontend.tensor_array import TensorArray
 from irgrad.tensor.creation import full
 from irgrad.tensor.sizes import product, quotient, replaced, to_axes, to_axis, to_sizes
+from irgrad.tensor.views import viewing
 
 __all__ = [
     "broadcast_to",
@@ -49,6 +50,7 @@ def numel(x: Value) -> Value:
     return full([], product(x.sizes), INT64)
 
 
+@viewing
 @operation
 def reshape(x: Value, shape: Any) -> Value:
     """`x` in another shape. One size may be -1, for the rest; a 0 keeps that axis's size."""
@@ -64,6 +66,7 @@ def reshape(x: Value, shape: Any) -> Value:
     return x.reshape(sizes)
 
 
+@viewing
 @operation
 def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1) -> Value:
     """Merges the axes from `start_axis` to `stop_axis`, both included."""
@@ -74,6 +77,7 @@ def flatten(x: Value, start_axis: int = 0, stop_axis: int = -1) -> Value:
     return x.reshape([*sizes[:start], product(sizes[start:stop]), *sizes[stop:]])
 
 
+@viewing
 @operation
 def squeeze(x: Value, axis: Any = None) -> Value:
     """Drops those of the given axes, by default all, whose size is known to be 1."""
@@ -81,6 +85,7 @@ def squeeze(x: Value, axis: Any = None) -> Value:
     return x.reshape(size for at, size in enumerate(x.sizes) if at not in axes or size != 1)
 
 
+@viewing
 @operation
 def unsqueeze(x: Value, axis: Any) -> Value:
     """Adds axes of size 1, one after another."""
@@ -90,12 +95,14 @@ def unsqueeze(x: Value, axis: Any) -> Value:
     return x.reshape(sizes)
 
 
+@viewing
 @operation
 def transpose(x: Value, perm: Sequence[int]) -> Value:
     """Reorders the axes: axis `i` of the result is axis `perm[i]` of `x`."""
     return x.transpose(to_axis(axis, x) for axis in perm)
 
 
+@viewing
 @operation
 def moveaxis(x: Value, source: Any, destination: Any) -> Value:
     """Moves some axes to new places, and keeps the order of the others."""
@@ -212,6 +219,7 @@ def unstack(x: Value, axis: int = 0, num: int | None = None) -> list[Value]:
     return [piece.reshape(replaced(x.sizes, axis)) for piece in split(x, [1] * count, axis)]
 
 
+@viewing
 @operation
 def unbind(input: Value, axis: int = 0) -> list[Value]:
     """The slices of `input` along an axis of known size."""

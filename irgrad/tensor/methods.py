@@ -10,6 +10,8 @@ from irgrad.tensor import (
     arithmetic,
     creation,
     elementary,
+    handles,
+    in_place,
     indexing,
     linalg,
     logic,
@@ -18,6 +20,7 @@ from irgrad.tensor import (
     ordering,
     reductions,
     search,
+    subscripts,
 )
 
 _MODULES = (
@@ -58,10 +61,6 @@ def _unless_foreign(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, other: NotImplemented if isinstance(other, str | None) else function(x, other)
 
 
-def _setitem(x: Tensor, index: Any, value: Any) -> None:
-    raise TypeError("a static program cannot assign to items: use where, concat or assign")
-
-
 _OTHERS = {
     "__eq__": _unless_foreign(logic.equal),
     "__ne__": _unless_foreign(logic.not_equal),
@@ -72,8 +71,8 @@ _OTHERS = {
     "__neg__": elementary.neg,
     "__abs__": elementary.abs,
     "__invert__": logic.bitwise_not,
-    "__getitem__": indexing.getitem,
-    "__setitem__": _setitem,
+    "__getitem__": subscripts.get,
+    "__setitem__": subscripts.set,
     "astype": creation.cast,
     "detach": creation.detach,
     "lod_level": property(lod_level),
@@ -92,5 +91,6 @@ def add_methods() -> None:
             first = next(iter(inspect.signature(function).parameters))
             if first in ("x", "input", "condition") and not hasattr(Tensor, name):
                 members[name] = function
+    members |= handles.members() | in_place.METHODS
     for name, member in members.items():
         setattr(Tensor, name, member)

@@ -11,6 +11,7 @@ from irgrad.dialects.specs import BFLOAT16, BOOL, INT64, kind_of, widened
 from irgrad.dialects.value import Value, broadcast_together
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import current_recorder
+from irgrad.frontend.varying import Varying
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 
@@ -25,6 +26,8 @@ def constant(array: np.ndarray) -> Value:
 
 def number_dtype(number: Any) -> np.dtype:
     """The dtype that a Python or NumPy number has on its own."""
+    if isinstance(number, Varying):
+        return to_dtype(None) if number.value.spec.is_float else INT64
     if isinstance(number, bool | np.bool_):
         return BOOL
     if isinstance(number, int | np.integer):

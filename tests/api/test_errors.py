@@ -182,13 +182,10 @@ def test_misuse(action, kind, message):
         action()
 
 
-def test_dynamic_mode_says_to_enable_static():
-    assert not paddle.in_dynamic_mode()
+def test_declaring_an_input_in_eager_mode_says_to_enable_static():
     paddle.disable_static()
-    assert paddle.in_dynamic_mode()
-    for action in (lambda: paddle.to_tensor(1), lambda: nn.Linear(1, 1), lambda: t(1)):
-        with pytest.raises(RuntimeError, match=re.escape("call enable_static()")):
-            action()
+    with pytest.raises(RuntimeError, match="enable_static"):
+        static.data("x", [2])
 
 
 X, LABEL = np.ones((2, 3), "float32"), np.array([0, 3])

@@ -296,8 +296,10 @@ class LoopOp(RegionOp):
         return [select(first[0], *pair) for pair in zip(last, first, strict=True)]
 
     def stack(self, value: SSAValue) -> SSAValue:
-        """A new result that holds a value of the body from every trip."""
+        """The result that holds a value of the body from every trip. It is added if need be."""
         end, spec = yield_of(self.body), spec_of(value.type)
+        if value in (stacked := list(end.operands[self.carried :])):
+            return self.results[self.carried + stacked.index(value)]
         end.operands = [*end.operands, value]
         sliced = [spec_of(x.type) for x in self.operands[self.carried : self.own_operand_count]]
         return self.add_result(

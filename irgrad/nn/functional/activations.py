@@ -4,19 +4,26 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import LeakyReluOp, LogSoftmaxOp, ReluOp, SoftmaxOp
 from irgrad.dialects.op import TensorOp
+from irgrad.dialects.specs import widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
 from irgrad.tensor.arithmetic import clip
 from irgrad.tensor.elementary import sigmoid, tanh
+from irgrad.tensor.random import rand
+from irgrad.tensor.reductions import argmax
 from irgrad.tensor.sizes import to_axis
 
 __all__ = [
     "elu",
     "gelu",
+    "gumbel_softmax",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -133,6 +140,20 @@ def _along_axis(op: type[TensorOp], x: Value, axis: int, dtype: Any) -> Value:
 def softmax(x: Value, axis: int = -1, dtype: Any = None) -> Value:
     """`exp(x)` scaled to add up to 1 along `axis`, after a cast to `dtype`."""
     return _along_axis(SoftmaxOp, x, axis, dtype)
+
+
+@operation
+def gumbel_softmax(x: Value, temperature: float = 1.0, hard: bool = False, axis: int = -1) -> Value:
+    """A soft sample from the logits `x`. A `hard` one is one-hot, with the soft one's gradient."""
+    if not temperature > 0:
+        raise ShapeError(f"the temperature must be positive, but is {temperature}")
+    wide, axis = widened(x.dtype), to_axis(axis, x)
+    noise = -(-rand(x.sizes, wide).maximum(np.finfo(wide).tiny).log()).log()
+    soft = softmax((x.astype(wide) + noise) / temperature, axis)
+    if hard:
+        is_chosen = soft.positions(axis).equal(argmax(soft, axis, True).broadcast_like(soft))
+        soft = is_chosen.astype(wide) + (soft - soft.stop_gradient())
+    return soft.astype(x.dtype)
 
 
 @operation

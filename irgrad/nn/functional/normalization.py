@@ -10,7 +10,7 @@ from irgrad.dialects.specs import FLOAT32, HALVES, Axes, common_shape, require_k
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
-from irgrad.frontend.recording import operation, recording
+from irgrad.frontend.recording import composite, operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.arithmetic import divide
 from irgrad.tensor.manipulation import moveaxis
@@ -175,15 +175,20 @@ def batch_norm(
     is_frozen = not training if use_global_stats is None else bool(use_global_stats)
     result = _batch_norm(x, *running, weight, bias, axis, float(epsilon), is_frozen, name=name)
     if not is_frozen:
-        with recording("batch_norm") as recorder:
-            batch = recorder.read(x)
-            centre, excess, variance = moments(batch, all_but(axis % batch.rank, batch))
-            for tensor, seen in zip(running, (centre + excess, variance), strict=True):
-                old = recorder.read(tensor)
-                new = (old * momentum + seen * (1 - momentum)).stop_gradient()
-                new = (filled_with_size(new, product(batch.sizes)) > 0).where(new, old)
-                recorder.rebind(tensor, recorder.emit(BatchNormChoiceOp, new, old))
+        _move_statistics(x, *running, axis, momentum)
     return result
+
+
+@composite
+def _move_statistics(x: Tensor, mean: Tensor, variance: Tensor, axis: int, momentum: float) -> None:
+    with recording("batch_norm") as recorder:
+        batch = recorder.read(x)
+        centre, excess, width = moments(batch, all_but(axis % batch.rank, batch))
+        for tensor, seen in ((mean, centre + excess), (variance, width)):
+            old = recorder.read(tensor)
+            new = (old * momentum + seen * (1 - momentum)).stop_gradient()
+            new = (filled_with_size(new, product(batch.sizes)) > 0).where(new, old)
+            recorder.rebind(tensor, recorder.emit(BatchNormChoiceOp, new, old))
 
 
 def _normalize_channels(

@@ -1,0 +1,108 @@
+"""A trace as one compiled function, which writes updated tensors in place."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import TYPE_CHECKING
+
+import numpy as np
+from xdsl.ir import Block
+
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.specs import BOOL, TensorSpec, type_of
+from irgrad.dialects.state import ParameterOp, SetParameterOp
+from irgrad.dialects.value import Value
+from irgrad.engine.compiler import CompiledFunction
+from irgrad.frontend.eager.interpreting import Call, needed_calls
+from irgrad.frontend.static_recorder import main_function, module_of
+from irgrad_runtime.memory import aligned_copy
+
+if TYPE_CHECKING:
+    from irgrad.frontend.eager.trace import Slot
+
+
+def _unshared(arrays: list[np.ndarray], positions: Sequence[int]) -> list[np.ndarray]:
+    """The arrays at `positions`, or a copy of each that more than the list refers to."""
+    return [
+        arrays[at] if getrefcount(arrays[at]) <= 2 else aligned_copy(arrays[at]) for at in positions
+    ]
+
+
+def _replaced_arrays(calls: Sequence[Call], is_dead: Sequence[bool]) -> dict[int, int]:
+    """For each array that a chain of updates starts from, the live result that ends it."""
+    starts: dict[int, int] = {}
+    for template, places, indices in calls:
+        for old, new in template.updates:
+            starts[indices[new]] = starts.get(places[old], places[old])
+    return {~start: end for end, start in starts.items() if start < 0 and not is_dead[end]}
+
+
+class Step:
+    def __init__(
+        self, calls: Sequence[tuple], arrays: Sequence[np.ndarray], is_dead: Sequence[bool]
+    ) -> None:
+        needed = needed_calls(calls, is_dead)
+        replaced = _replaced_arrays(needed, is_dead)
+        used = sorted({~place for _, places, _ in needed for place in places if place < 0})
+        self.inputs = [at for at in used if at not in replaced]
+        self.overwritten, self.updated = list(replaced), list(replaced.values())
+        updated = set(self.updated)
+        self.results = [at for at, flag in enumerate(is_dead) if not flag and at not in updated]
+
+        specs = list(map(TensorSpec.of, arrays))
+        builder = Builder(Block(arg_types=[type_of(specs[at]) for at in self.inputs]))
+        arguments = map(builder.value, builder.block.args)
+        values = {~at: value for at, value in zip(self.inputs, arguments, strict=True)}
+        for at in replaced:
+            shape, dtype = specs[at].shape, specs[at].dtype
+            values[~at] = builder.emit(
+                ParameterOp, parameter_name=f"tensor{at}", shape=shape, dtype=dtype
+            )
+        for template, places, indices in needed:
+            results = template.emit(builder, [values[place] for place in places])
+            values.update(zip(indices, results, strict=True))
+        for at, index in replaced.items():
+            _set(builder, f"tensor{at}", values[index])
+        if replaced:
+            _set(builder, "is_done", builder.full((), True, BOOL))
+        function = main_function(builder.block, [values[index].ref for index in self.results])
+        function.update_function_type()
+        self.compiled = CompiledFunction(module_of(function))
+
+    def run(self, calls: list[tuple], arrays: list[np.ndarray], slots: list) -> None:
+        """As `running.run`. An error leaves all as it was."""
+        state = _unshared(arrays, self.overwritten)
+        is_done = np.zeros((), BOOL)
+        try:
+            results = self.compiled.run([arrays[at] for at in self.inputs], (*state, is_done))
+        except BaseException:
+            if is_done:  # Ctrl-C came after the writes, so the old values are gone
+                self._settle(calls, arrays, slots, state, None)
+            raise
+        self._settle(calls, arrays, slots, state, results)
+
+    def _settle(
+        self,
+        calls: list[tuple],
+        arrays: list[np.ndarray],
+        slots: list[Slot],
+        state: list[np.ndarray],
+        results: list[np.ndarray] | None,
+    ) -> None:
+        calls.clear()
+        for index, array in zip(self.updated, state, strict=True):
+            slot = slots[index]
+            slot.array, slot.trace = array, None
+        for at, index in enumerate(self.results):
+            slot = slots[index]
+            if results is None:
+                slot.error = RuntimeError("this tensor was lost when its step was interrupted")
+            else:
+                slot.array = results[at]
+            slot.trace = None
+        arrays.clear()
+
+
+def _set(builder: Builder, name: str, value: Value) -> None:
+    builder.insert(SetParameterOp.make([value.ref], {"parameter_name": name}))

@@ -1,0 +1,174 @@
+"""Slots, which hold eager values, and each thread's trace of the calls that have not run yet."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from copy import copy
+from itertools import count
+from weakref import ref
+
+import numpy as np
+
+from irgrad.dialects.specs import TensorSpec
+from irgrad.frontend.eager import running
+from irgrad.frontend.eager.template import Template, shared_spec
+from irgrad.frontend.mode import process
+
+MAX_CALLS = 8192
+"""A trace that builds a graph is cut here, or from half of this on if a loop comes round."""
+MAX_CALLS_WITHOUT_GRAPH = 512
+MAX_FRESH_BYTES = 1 << 28
+"""A trace is cut once this much data has been made into tensors since it began."""
+
+
+class Slot:
+    """One immutable value: an `array`, or result `index` of a `trace`, or the `error` it met.
+
+    A trace holds its slots weakly, and computes only those that something else still holds.
+    """
+
+    __slots__ = ("__weakref__", "array", "error", "index", "spec", "trace")
+
+    def __init__(
+        self, spec: TensorSpec, array: np.ndarray | None, trace: Trace | None = None, index: int = 0
+    ) -> None:
+        self.spec, self.array, self.trace, self.index = spec, array, trace, index
+
+    error: Exception
+
+    def read(self) -> np.ndarray:
+        """The array itself, which must be neither changed nor handed to the user."""
+        if (trace := self.trace) is not None:
+            trace.run()
+        if self.array is None:
+            raise copy(self.error) from None
+        return self.array
+
+    def as_operand(self, trace: Trace | None) -> Slot:
+        """An equal slot that `trace` can use."""
+        if trace is None or self.trace is not trace:
+            self.read()
+        return self
+
+
+def holding(array: np.ndarray) -> Slot:
+    """A slot that takes over a contiguous array, which nothing else may change."""
+    return Slot(shared_spec(array.shape, array.dtype), array)
+
+
+class Trace:
+    """Calls in order. Each is a template, and then where its operands come from.
+
+    That is `index` for a result of the trace, and `~index` for one of `arrays`.
+    """
+
+    __slots__ = (
+        "arrays",
+        "calls",
+        "fresh_bytes",
+        "is_closed",
+        "is_running",
+        "limit",
+        "lock",
+        "number",
+        "places",
+        "slots",
+    )
+    _numbers = count()
+
+    def __init__(self) -> None:
+        self.calls: list[tuple] = []
+        self.slots: list[ref[Slot]] = []
+        self.arrays: list[np.ndarray] = []
+        self.places: dict[int, int] = {}
+        self.lock = threading.RLock()  # any thread that needs one of its values may run it
+        self.number, self.fresh_bytes = next(self._numbers), 0
+        self.limit = MAX_CALLS_WITHOUT_GRAPH // 2
+        """From this many calls on, `ends_before` is asked about each."""
+        self.is_closed = self.is_running = False
+
+    def ends_before(self, template: Template) -> bool:
+        """Cuts come where a loop begins again, so that the pieces recur."""
+        if self.limit == 0 and template.starts_step:
+            return True
+        if 0 < self.limit < MAX_CALLS // 2 and any(call[0].starts_step for call in self.calls):
+            self.limit = MAX_CALLS // 2
+        most = 2 * self.limit or MAX_CALLS
+        return len(self.calls) >= (most // 2 if template is self.calls[0][0] else most)
+
+    def run(self) -> None:
+        """Gives each live slot its array or its error. If interrupted, it can be run again."""
+        with self.lock:
+            if self.is_running:
+                raise RuntimeError("a signal handler cannot read a tensor that is being computed")
+            self.is_closed = self.is_running = True
+            try:
+                if self.calls:
+                    running.run(self.calls, self.arrays, [slot() for slot in self.slots])
+            finally:
+                self.is_running = False
+
+
+class _Current(threading.local):
+    def __init__(self) -> None:
+        self.trace = Trace()
+
+
+current = _Current()
+
+
+def record(template: Template, operands: Sequence[Slot]) -> list[Slot]:
+    """Adds a call to this thread's trace, and gives the slots of its results."""
+    if template.runs_alone or process.checks_finite:
+        return list(map(holding, running.run_alone(template, [x.read() for x in operands])))
+    trace = current.trace
+    with trace.lock:
+        calls = trace.calls
+        if trace.is_closed or (len(calls) >= trace.limit and trace.ends_before(template)):
+            current.trace = Trace()
+            if not trace.is_closed:
+                trace.run()
+        else:
+            call: list = [template]
+            for slot in operands:
+                if slot.trace is trace:
+                    call.append(slot.index)
+                elif (array := slot.array) is None:
+                    break
+                elif (place := trace.places.get(id(array))) is not None:
+                    call.append(place)
+                else:
+                    place = ~len(trace.arrays)
+                    trace.arrays.append(array)
+                    trace.places[id(array)] = place
+                    call.append(place)
+            else:
+                results, slots = [], trace.slots
+                for spec in template.results:
+                    results.append(slot := Slot(spec, None, trace, len(slots)))
+                    slots.append(ref(slot))
+                calls.append(tuple(call))
+                return results
+    return record(template, [slot.as_operand(current.trace) for slot in operands])
+
+
+def end_step() -> None:
+    """Lets the trace end where the next graph begins. By then its gradients may be cleared."""
+    if (trace := current.trace).calls:
+        trace.limit = 0
+
+
+def flush() -> None:
+    """Runs what this thread has pending."""
+    trace, current.trace = current.trace, Trace()
+    trace.run()
+
+
+def admit(array: np.ndarray) -> Slot:
+    """As `holding`, for new data from the user, which a pending trace would keep alive."""
+    trace = current.trace
+    trace.fresh_bytes += array.nbytes
+    if trace.fresh_bytes > MAX_FRESH_BYTES:
+        flush()
+    return Slot(shared_spec(array.shape, array.dtype), array)

@@ -1,0 +1,146 @@
+"""The members of `Tensor` that are about the handle itself: its gradient, flags and copies."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from irgrad.dialects.errors import ShapeError
+from irgrad.frontend import gradients, names
+from irgrad.frontend.eager.graph import tensor_of
+from irgrad.frontend.eager.trace import holding
+from irgrad.frontend.eager.writes import version_of
+from irgrad.frontend.places import CPUPlace, Place
+from irgrad.frontend.tensor import Tensor
+from irgrad.tensor.creation import detach
+from irgrad.tensor.manipulation import reshape
+
+_OF_THE_GRAPH = ("_slot", "_origin", "_grad", "_hooks", "_view")
+
+
+class _Members(Tensor):
+    """Never instantiated: `Tensor` itself gets these."""
+
+    backward = gradients.backward_from
+    register_hook = gradients.register_hook
+    retain_grads = gradients.retain_grads
+    clear_gradient = gradients.clear_gradient
+    inplace_version = property(version_of, doc="How often it, or a view of it, has been changed.")
+
+    def clear_grad(self) -> None:
+        """Sets the gradient to zeros, if there is one."""
+        gradients.clear_gradient(self)
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that `backward` has brought here, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: Tensor | None) -> None:
+        if gradient is not None and not (
+            isinstance(gradient, Tensor) and gradient.spec == self.spec
+        ):
+            raise ShapeError(f"the gradient of {self.spec} cannot be {gradient!r}")
+        self._grad = None if gradient is None else tensor_of(gradient._slot)
+
+    def gradient(self) -> np.ndarray | None:
+        """`grad` as an array."""
+        return None if self._grad is None else self._grad.numpy()
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether no recorded call has made it."""
+        return self._origin is None
+
+    @property
+    def requires_grad(self) -> bool:
+        """The opposite of `stop_gradient`."""
+        return not self.stop_gradient
+
+    @requires_grad.setter
+    def requires_grad(self, requires_grad: bool) -> None:
+        self.stop_gradient = not requires_grad
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Sets `requires_grad`, and returns the tensor."""
+        self.stop_gradient = not requires_grad
+        return self
+
+    def detach_(self) -> Self:
+        """Cuts the tensor itself off from its graph."""
+        self._origin, self.stop_gradient = None, True
+        return self
+
+    @property
+    def data(self) -> Tensor:
+        """As `detach()`. Assigning to it is `set_value`."""
+        return detach(self)
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        self.set_value(value)
+
+    @property
+    def place(self) -> Place:
+        """Where the value is."""
+        return CPUPlace()
+
+    def cpu(self) -> Self:
+        """The tensor in the host's memory."""
+        return self
+
+    def contiguous(self) -> Self:
+        """The tensor itself, since no result depends on a layout."""
+        return self
+
+    def is_contiguous(self) -> bool:
+        return True
+
+    def view(self, *shape: Any) -> Tensor:
+        """`reshape`, to one list of sizes or to several numbers."""
+        return reshape(self, shape[0] if isinstance(shape[0], list | tuple) else shape)
+
+    def element_size(self) -> int:
+        """The bytes of one element."""
+        return self.dtype.itemsize
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """It exports a copy, so that nothing outside can change a value that is in use."""
+        if options.get("copy") is False:
+            raise BufferError("a tensor can only be exported as a copy")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __copy__(self) -> Self:
+        """Another handle on the same value, which is not a view."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _view=None)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self.is_eager:  # a copy would keep the name, and so silently be the same parameter
+            raise TypeError(f"cannot deep-copy '{self.name}': build a second layer, or use clone")
+        state = {key: item for key, item in vars(self).items() if key not in _OF_THE_GRAPH}
+        return state | {"_slot": self._array()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        slot = holding(np.array(state["_slot"], order="C"))
+        vars(self).update(state, _slot=slot, spec=slot.spec)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A leaf with the same value, and a name of its own."""
+        state = self.__getstate__()
+        twin = object.__new__(type(self))
+        twin.__setstate__({key: x if key == "_slot" else copy.copy(x) for key, x in state.items()})
+        twin._name = self._name and names.generate(f"{self._name}_deepcopy")
+        return twin
+
+
+def members() -> dict[str, Any]:
+    own = vars(_Members).items()
+    return {name: item for name, item in own if isinstance(item, property) or callable(item)}
