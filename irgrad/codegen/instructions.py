@@ -75,13 +75,11 @@ class Instructions(Emitter):
                 if total.spec.is_float
                 else total + terms[0] * terms[1]
             )
-        return (
-            total + terms[0]
-            if how == "sum"
-            else total.maximum(*terms)
-            if how == "max"
-            else total.minimum(*terms)
-        )
+        (term,) = terms
+        if how == "sum":
+            return total + term
+        # These test their first operand for NaN, which so stays off the chain of totals.
+        return term.maximum(total) if how == "max" else term.minimum(total)
 
 
 def _number(number: float, dtype: np.dtype) -> Ref:

@@ -53,6 +53,7 @@ class LeakyReluOp(_ActivationOp):
 
 class SigmoidOp(_ActivationOp, UnaryOp):
     name = "nn.sigmoid"
+    cost = 32
 
     @staticmethod
     def definition(x: Value) -> Value:
@@ -88,7 +89,7 @@ class SoftmaxOp(_AlongAxisOp):
     @staticmethod
     def definition(x: Value, *, axis: int) -> Value:
         weights = _shifted(x, axis).exp()
-        return weights / _total(weights, axis)
+        return weights * spread(1 / weights.sum([axis]), (axis,), x)
 
     @staticmethod
     def tangent(tangent: Value, x: Value, *, axis: int, result: Value) -> Value:

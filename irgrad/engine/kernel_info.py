@@ -94,6 +94,8 @@ def _executions(launch: LaunchOp) -> Iterator[tuple[Operation, Size]]:
     for op in launch.body.ops:
         if isinstance(op, LoopOp):
             trips = count * product(extents.substitute(x, middle) for x in op.attrs["over"])
+            if op.owning_store:  # only the part that owns a row does its work
+                trips //= launch.attrs["space"][-1]
             yield from ((inner, trips) for inner in (*op.body.ops, op))
         else:
             yield op, count

@@ -56,7 +56,12 @@ def _run_block(
                 loaded = read(buffers[op.buffer], [position(op)], grid.active & guard)
                 results = [np.where(guard, loaded, loaded.dtype.type(0))]
             case StoreOp():
-                _store(op, buffers[op.buffer], position(op), values[op.operands[1]], grid)
+                active = grid.active
+                if op.row is not None and op.attrs["count"] != 0:
+                    place = values[op.row] - grid(op.attrs["first"])
+                    active = active & (place >= 0) & (place < grid(op.attrs["count"]))
+                active = np.broadcast_to(active, grid.shape)
+                _store(op, buffers[op.buffer], position(op), values[op.operands[1]], active)
                 results = []
             case LoopOp():
                 inner = grid.extend(op.attrs["axes"], op.attrs["over"])
@@ -79,9 +84,10 @@ def _run_block(
         values.update(zip(op.results, results, strict=True))
 
 
-def _store(op: StoreOp, buffer: np.ndarray, at: np.ndarray, value: np.ndarray, grid: Grid) -> None:
-    active = np.broadcast_to(grid.active, grid.shape)
-    at, value = (np.broadcast_to(array, grid.shape)[active] for array in (at, value))
+def _store(
+    op: StoreOp, buffer: np.ndarray, at: np.ndarray, value: np.ndarray, active: np.ndarray
+) -> None:
+    at, value = (np.broadcast_to(array, active.shape)[active] for array in (at, value))
     if ((at < 0) | (at >= buffer.size)).any():
         raise BadIndexError(f"a store leaves a result of {buffer.size} elements")
     if op.row is None or op.attrs["combine"] == "set":

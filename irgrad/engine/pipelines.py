@@ -20,7 +20,9 @@ from irgrad.passes.fuse import Fuse
 from irgrad.passes.group_waves import GroupWaves
 from irgrad.passes.hoist_invariants import HoistInvariants
 from irgrad.passes.inline import Inline
+from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.layout import Layout
+from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
 from irgrad.passes.schedule import Schedule
@@ -41,7 +43,9 @@ PASSES: dict[str, type[ModulePass]] = {
         Decompose,
         Specialize,
         Simplify,
+        JoinPads,
         Layout,
+        PermuteContractions,
         HoistInvariants,
         SplitReductions,
         Fuse,
@@ -90,7 +94,9 @@ class Lower(ArgSpecConvertible):
             Inline(self.func),
             Decompose(),
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
+            JoinPads(),
             Layout(),
+            PermuteContractions(),
             HoistInvariants(),  # after layout, to take its copies of weights too
             SplitReductions(self.target),  # after layout, which orders the summed axes
             Fuse(self.target, self.merge),

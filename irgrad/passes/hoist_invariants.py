@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import extents
 from irgrad.dialects.control import LoopOp
+from irgrad.dialects.control.regions import yield_of
 from irgrad.dialects.core import FullOp, IotaOp
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import PointwiseOp, ViewOp
@@ -22,6 +23,7 @@ class HoistInvariants(FunctionPass):
 
     That includes the transposed copy of a weight, which `layout` makes for a backward product.
     Other views and constants stay, since fused they cost nothing. So does all that could fail.
+    A value is stacked only once, and not at all if it is a row of an operand.
     """
 
     name = "hoist-invariants"
@@ -31,6 +33,7 @@ class HoistInvariants(FunctionPass):
         if loops := [op for op in function.walk(region_first=True) if isinstance(op, LoopOp)]:
             for loop in loops:
                 _hoist(loop)
+                _share_stacks(loop)
             remove_dead(reversed(function.body.block.ops))
 
 
@@ -54,6 +57,17 @@ def _hoist(loop: LoopOp) -> None:
             loop.operands = [*loop.operands, outside[result]]
             outside[capture] = outside[result]
             result.replace_all_uses_with(capture)
+
+
+def _share_stacks(loop: LoopOp) -> None:
+    own = slice(loop.carried, loop.own_operand_count)
+    stacks: dict[SSAValue, SSAValue] = dict(
+        zip(loop.body.args[own], loop.operands[own], strict=True)
+    )
+    rows = yield_of(loop.body).operands[loop.carried :]
+    for row, stack in zip(rows, loop.results[loop.carried :], strict=True):
+        if (first := stacks.setdefault(row, stack)).type == stack.type:
+            stack.replace_all_uses_with(first)
 
 
 def _is_safe_anywhere(op: Operation) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
+from irgrad.codegen.cpu.scatters import ScatterWriter
 from irgrad.codegen.cpu.tiles import TileWriter
 from irgrad.codegen.cpu.transposes import TransposeWriter
 from irgrad.codegen.cpu.vectors import VectorWriter
@@ -44,6 +45,14 @@ def _require_conversions(launch: LaunchOp, target: Target) -> None:
         raise IRError("float16 needs a processor with AVX2 or NEON")
 
 
+def _choose_writer(launch: LaunchOp) -> type[VectorWriter]:
+    if any(loop.owning_store for loop in launch.loops):
+        return ScatterWriter
+    if not launch.attrs["tile"]:
+        return VectorWriter
+    return TileWriter if launch.loops else TransposeWriter
+
+
 def write_module(source: FuncOp, target: Target) -> str:
     signature = signature_of(source)
     declarations: dict[str, None] = {}
@@ -59,13 +68,7 @@ def write_module(source: FuncOp, target: Target) -> str:
         tasks = product(map(ceildiv, launch.attrs["space"], launch.attrs["block"]))
         function = Function(declarations)
         arguments = read_arguments(function, Ref("%arguments", "ptr"), launch, signature.symbols)
-        writer = (
-            VectorWriter
-            if not launch.attrs["tile"]
-            else TileWriter
-            if launch.loops
-            else TransposeWriter
-        )
+        writer = _choose_writer(launch)
         try:
             _require_conversions(launch, target)
             if tasks != 0:

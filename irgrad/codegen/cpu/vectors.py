@@ -168,16 +168,15 @@ class VectorWriter(BodyWriter):
                 self.symbols.update(zip(loop.axes, point, strict=True))
                 totals = step(totals)
         else:
-            spans = [
-                Span(name, 0, self.index(extent), extent, True)
-                for name, extent in loop.axes.items()
-            ]
-            totals = self.nest(spans, initial, step)
+            totals = self.nest(self.loop_spans(loop), initial, step)
         values = [
             self.instructions.wrap(total, spec_of(result.type).dtype)
             for total, result in zip(totals, loop.results, strict=True)
         ]
         return list(map(self._fold_lanes, loop.attrs["combine"], values)) if is_across else values
+
+    def loop_spans(self, loop: LoopOp) -> list[Span]:
+        return [Span(name, 0, self.index(size), size, True) for name, size in loop.axes.items()]
 
     def _fold_lanes(self, how: str, total: Value) -> Value:
         while (ref := total.ref).lanes > 1:

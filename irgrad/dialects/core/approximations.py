@@ -20,6 +20,11 @@ _LOG2_PARTS = {
     FLOAT64: (0.6931471803691238, 1.9082149292705877e-10),
 }
 _HALF_PI_PARTS = (1.5707963267948966, 6.123233995736766e-17, -1.4973849048591698e-33)
+# log2(erfc(x)) / x from 0 to 4, fitted so that the largest relative error of erf is least.
+_LOG2_ERFC = (
+    *(-1.627907, -0.9184447, -0.14832158, 0.02785229),
+    *(-2.6526442e-4, -1.8280342e-3, 5.5730063e-4, -5.9745926e-5),
+)
 
 
 def _choose(x: Value, single: int, double: int) -> int:
@@ -50,41 +55,57 @@ def _clamp(x: Value, low: float, high: float) -> Value:
     return (x > high).where(high, x)
 
 
-def _nearest_whole(x: Value, scale: float) -> tuple[Value, Value]:
-    """`x * scale` rounded, as a float and as an integer."""
+def _nearest_whole(x: Value, scale: Value | float, offset: int = 0) -> tuple[Value, Value]:
+    """`x * scale` rounded, and an integer whose low bits are that plus `offset`."""
     # Adding this leaves the rounded number in the low bits of the mantissa.
-    shifter = x.full_like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
+    shifter = x.full_like(1.5 * 2.0 ** np.finfo(x.dtype).nmant + offset)
     shifted = x.multiply_add(scale, shifter)
-    return shifted - shifter, _bits(shifted) - _bits(shifter)
+    return shifted - shifter, _bits(shifted)
 
 
-def _power_of_two(exponent: Value, dtype: np.dtype) -> Value:
-    info = np.finfo(dtype)
-    return (exponent + (info.maxexp - 1) << info.nmant).bitcast(dtype)
+def _bias(x: Value) -> int:
+    return np.finfo(x.dtype).maxexp - 1
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
-    """`(n, p)` such that `exp(x) = 2**n * (1 + p)`."""
-    whole, exponent = _nearest_whole(x, 1 / math.log(2))
+def _power_of_two(biased: Value, dtype: np.dtype) -> Value:
+    """From the low bits of an exponent that has its bias."""
+    return (biased << np.finfo(dtype).nmant).bitcast(dtype)
+
+
+@cache
+def _exp_series(first: int, count: int, scale: float = 1) -> list[float]:
+    """The series of `exp(scale * x)` from its term `first`, folded into `count` terms.
+
+    It holds where `exp` lies between sqrt(1/2) and sqrt(2).
+    """
+    reach = math.log(2) / 2 / scale
+    taylor = [scale ** (first + k) * reach**k / math.factorial(first + k) for k in range(count + 4)]
+    kept = chebyshev.cheb2poly(chebyshev.poly2cheb(taylor)[:count])
+    return [float(term) / reach**k for k, term in enumerate(kept)]
+
+
+def _split_exp(x: Value, offset: int) -> tuple[Value, Value]:
+    """`(n + offset, p)` such that `exp(x) = 2**n * (1 + p)`."""
+    whole, exponent = _nearest_whole(x, 1 / math.log(2), offset)
     rest = x
     for part in _LOG2_PARTS[x.dtype]:
         rest = whole.multiply_add(-part, rest)
-    series = [1 / math.factorial(k) for k in range(2, _choose(x, 8, 14))]
+    series = _exp_series(2, _choose(x, 5, 11))
     return exponent, (rest * rest).multiply_add(_polynomial(rest, series), rest)
 
 
 def exp(x: Value) -> Value:
     limit = _choose(x, 105, 750)
-    exponent, fraction = _split_exp(_clamp(x, -limit, limit))
+    exponent, fraction = _split_exp(_clamp(x, -limit, limit), 2 * _bias(x))
     # Two factors reach the denormals and inf, which one power of two cannot.
-    half = (exponent + 2048 >> 1) - 1024
+    half = exponent >> 1
     first = _power_of_two(half, x.dtype)
     return fraction.multiply_add(first, first) * _power_of_two(exponent - half, x.dtype)
 
 
 def _moderate_expm1(x: Value) -> Value:
     """For `|x| <= 40`."""
-    exponent, fraction = _split_exp(x)
+    exponent, fraction = _split_exp(x, _bias(x))
     scale = _power_of_two(exponent, x.dtype)
     return fraction.multiply_add(scale, scale - 1)
 
@@ -105,7 +126,7 @@ def log(x: Value) -> Value:
     is_denormal = x < float(info.smallest_normal)
     normal = is_denormal.where(x * 2.0**64, x)
     # Counting from sqrt(1/2) puts the mantissa between that and sqrt(2).
-    origin, bias = _bits(x.full_like(math.sqrt(0.5))), info.maxexp - 1
+    origin, bias = _bits(x.full_like(math.sqrt(0.5))), _bias(x)
     exponent = (_bits(normal) - origin + (bias << info.nmant) >> info.nmant) - bias
     mantissa = (_bits(normal) - (exponent << info.nmant)).bitcast(x.dtype)
     whole = exponent.astype(INT32).astype(x.dtype)
@@ -176,14 +197,27 @@ def _erf_tail(t: float) -> float:
     return math.erfc(x) * math.exp(x * x)
 
 
+def _single_erf(x: Value) -> Value:
+    """As `1 - 2**(x * p(x))`, in one piece and with no division."""
+    size = abs(x)
+    size = (size > 4).where(4, size)
+    slope = _polynomial(size, _LOG2_ERFC[1:]).multiply_add(size, _LOG2_ERFC[0])
+    whole, exponent = _nearest_whole(size, slope, _bias(x))
+    rest, scale = size.multiply_add(slope, -whole), _power_of_two(exponent, x.dtype)
+    first, *others = _exp_series(1, 6, math.log(2))
+    fraction = _polynomial(rest, others).multiply_add(rest, first) * rest
+    return _with_sign_of(abs(fraction.multiply_add(scale, scale - 1)), x)
+
+
 def erf(x: Value) -> Value:
+    if x.dtype == FLOAT32:
+        return _single_erf(x)
     size = abs(x)
     size = (size > 7).where(7, size)
     square = size * size
-    terms = range(_choose(x, 10, 18))
-    series = [(-1) ** k / (math.factorial(k) * (k + 0.5) * math.sqrt(math.pi)) for k in terms]
+    series = [(-1) ** k / (math.factorial(k) * (k + 0.5) * math.sqrt(math.pi)) for k in range(18)]
     near = size * _polynomial(square, series)
-    tail = _polynomial(3 - 24 / (size + 5), _fit(_erf_tail, _choose(x, 7, 17)))
+    tail = _polynomial(3 - 24 / (size + 5), _fit(_erf_tail, 17))
     return _with_sign_of((size < 1).where(near, 1 - (-square).exp() * tail), x)
 
 

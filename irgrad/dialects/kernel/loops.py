@@ -193,6 +193,12 @@ class LoopOp(_NestOp):
         """Whether it stores to rows that come from data, as a scatter does."""
         return any(isinstance(op, StoreOp) and op.row is not None for op in self.body.ops)
 
+    @property
+    def owning_store(self) -> "StoreOp | None":
+        """Its store, if that writes only some rows."""
+        stores = (op for op in self.body.ops if isinstance(op, StoreOp))
+        return next((op for op in stores if op.attrs["count"] != 0), None)
+
     def folds(self) -> Iterator[tuple[str, list[SSAValue]]]:
         """Each result's combining function and terms."""
         terms = iter(self.yielded)
@@ -249,7 +255,11 @@ class LoadOp(AccessOp):
 
 
 class StoreOp(AccessOp):
-    """Writes an element of a result. With a row from data, it applies `combine` to the old one."""
+    """Writes an element of a result. With a row from data, it applies `combine` to the old one.
+
+    With a `count`, it skips any row but that many from `first`, so that threads can share a table.
+    It must then be all that its loop does.
+    """
 
     name = "kernel.store"
 
@@ -261,7 +271,17 @@ class StoreOp(AccessOp):
         at: Size,
         step: Size = 0,
         combine: Literal["sum", "max", "set"] = "sum",
+        first: Size = 0,
+        count: Size = 0,
     ) -> None:
+        if count != 0:
+            loop = self.parent_op()
+            is_alone = (
+                isinstance(loop, LoopOp)
+                and sum(isinstance(op, StoreOp) for op in loop.body.ops) == 1
+            )
+            if step == 0 or not is_alone or loop.results:  # type: ignore[union-attr]
+                raise IRError("needs a row from data and a loop of its own in order to own rows")
         if self._check_row(extras) or value != ScalarSpec((), buffer.dtype):
             raise IRError(f"needs one element to put in {buffer}")
         launch = self.buffer.block.parent_op()
@@ -273,7 +293,7 @@ class StoreOp(AccessOp):
 def index_attributes(op: object) -> list[str]:
     """The attributes of an op in a kernel that hold one index each."""
     if isinstance(op, AccessOp):
-        return ["at"]
+        return ["at", "first"] if op.attrs.get("count") else ["at"]
     return ["value"] if isinstance(op, ScalarOp) and isinstance(op.attrs["value"], Extent) else []
 
 

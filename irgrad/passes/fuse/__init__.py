@@ -81,7 +81,7 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
                 _fuse(inner, on_gpu, merge)
             continue
         stored = [op for op in group.members if op in needed or op in outputs]
-        launch, operands = KernelWriter(group, grouping, stored).launch()
+        launch, operands = KernelWriter(group, grouping, stored, on_gpu).launch()
         launch.operands = [rewriter.values[operand] for operand in operands]
         simplify_axes(launch, keep_last=group.kind is Kind.TILED)
         rewriter.block.add_op(launch)

@@ -1,6 +1,6 @@
 """Writes a group's kernel: each element is computed from the loads that it traces back to."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from irgrad.dialects import core, extents
 from irgrad.dialects.core.shaping import reshape_index
-from irgrad.dialects.extents import Size, flatten, is_nonnegative, product
+from irgrad.dialects.extents import Size, ceildiv, flatten, is_nonnegative, product
 from irgrad.dialects.families import Bounds, Index, PointwiseOp, ViewOp
 from irgrad.dialects.kernel import FoldOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
 from irgrad.dialects.kernel.grids import identity
@@ -22,16 +22,20 @@ from irgrad.passes.fuse.reads import (
     fold_extents,
     fold_reads,
     inherits,
+    is_interleaved,
     is_read_only_at_its_indices,
     spec,
 )
+from irgrad.passes.schedule.tasks import count_table_parts
 
 
 class KernelWriter:
     """`launch` gives the kernel. Its operands are still the values of the old function."""
 
-    def __init__(self, group: Group, grouping: Grouping, stored: Sequence[Operation]) -> None:
-        self.group, self.grouping, self.stored = group, grouping, stored
+    def __init__(
+        self, group: Group, grouping: Grouping, stored: Sequence[Operation], on_gpu: bool
+    ) -> None:
+        self.group, self.grouping, self.stored, self.on_gpu = group, grouping, stored, on_gpu
         self.outer = self.block = Block(arg_types=[op.results[0].type for op in stored])
         self.results = dict(zip(stored, self.outer.args, strict=True))
         self.inputs: dict[SSAValue, SSAValue] = {}
@@ -44,7 +48,7 @@ class KernelWriter:
         first: Any = self.group.members[0]
         if inherits(first):
             self._buffer(first.operands[0])
-        if isinstance(first, core.ConcatOp):
+        if isinstance(first, core.ConcatOp) and not is_interleaved(first):
             space = self._write_concat(first)
         elif type(first) in SCATTERS:
             space = self._write_scatter(first)
@@ -115,43 +119,46 @@ class KernelWriter:
         return space
 
     def _write_scatter(self, op: TensorOp) -> Shape:
-        """Threads take columns, never indices, so repeated rows add up in order."""
+        """Threads take columns, or rows of the table, so repeated rows add up in order."""
         (*table, rows, indices), batch, shape = op.operands, op.attrs["batch"], op.spec.shape
-        combine, dtype = SCATTERS[type(op)], op.spec.dtype
-        space = shape[:batch] + shape[batch + 1 :]
+        combine, dtype, picks = SCATTERS[type(op)], op.spec.dtype, spec(indices).shape[batch:]
+        height, columns = shape[batch], shape[batch + 1 :]
+        parts = None if self.on_gpu else count_table_parts(shape[:batch], height, columns, picks)
+        space = shape[:batch] + (columns if parts is None else (parts,))
         outer = extents.axes("i", space)
-        lead, rest = outer[:batch], outer[batch:]
+        lead, rest = outer[:batch], outer[batch:] if parts is None else ()
+        looped = columns[len(rest) :]
+        first: Size = 0
+        owned = {}
+        if parts and parts > 1:
+            count = ceildiv(height, parts)
+            owned = {"first": (first := outer[-1] * count), "count": count}
+            height = count if count * parts == height else extents.minimum(count, height - first)
 
-        def clear(row: Index) -> list[SSAValue]:
-            index = (*lead, *row, *rest)
-            first = (
-                self._element(table[0], index)
-                if table
-                else self._scalar(identity(combine, dtype), dtype)
-            )
-            self._store(op, index, first)
+        def clear(inner: Index) -> list[SSAValue]:
+            index = (*lead, first + inner[0], *inner[1:], *rest)
+            self._store(op, index, self._element(table[0], index) if table else nothing())
             return []
 
-        def store(pick: Index, term: SSAValue, how: str) -> list[SSAValue]:
-            row = self._element(indices, (*lead, *pick))
-            at, step = flatten((*lead, 0, *rest), shape), product(shape[batch + 1 :])
-            attrs = {"at": at, "step": step, "combine": how}
+        def nothing() -> SSAValue:
+            return self._scalar(identity(combine, dtype), dtype)
+
+        def store(inner: Index, term: SSAValue, how: str) -> list[SSAValue]:
+            row = self._element(indices, (*lead, *inner[: len(picks)]))
+            at = flatten((*lead, 0, *inner[len(picks) :], *rest), shape)
+            attrs = {"at": at, "step": product(columns), "combine": how} | owned
             self.block.add_op(StoreOp.make((self.results[op], term, row), attrs, (), op.location))
             return []
 
-        def clear_picked(pick: Index) -> list[SSAValue]:
-            return store(pick, self._scalar(identity(combine, dtype), dtype), "set")
-
-        def add(pick: Index) -> list[SSAValue]:
-            return store(pick, self._element(rows, (*lead, *pick, *rest)), combine)
-
-        picks = spec(indices).shape[batch:]
         is_sparse = not table and typical(product(picks)) < typical(shape[batch])
         if is_sparse and is_read_only_at_its_indices(op):
-            self._loop(picks, clear_picked)
+            self._loop(picks + looped, lambda inner: store(inner, nothing(), "set"))
         elif not inherits(op):
-            self._loop(shape[batch : batch + 1], clear)
-        self._loop(picks, add)
+            self._loop((height, *looped), clear)
+        self._loop(
+            picks + looped,
+            lambda inner: store(inner, self._element(rows, (*lead, *inner, *rest)), combine),
+        )
         return space
 
     def _loop(
@@ -181,11 +188,16 @@ class KernelWriter:
         return row + reshape_index(inner, over, within)
 
     def _store_all(self, elements: Iterable[tuple[Operation, Index]]) -> None:
-        for op, index, value in [(op, at, self._element(op.results[0], at)) for op, at in elements]:
-            self._store(op, index, value)
+        writes = [
+            (op, target, self._element(source, index))
+            for op, index in elements
+            for source, target in _sources(op, index)
+        ]
+        for write in writes:
+            self._store(*write)
 
     def _store(self, op: Operation, index: Index, value: SSAValue) -> None:
-        attrs = {"at": flatten(index, shape_of(op))}
+        attrs = {"at": flatten(index, spec(op.results[0]).shape)}
         self.block.add_op(StoreOp.make((self.results[op], value), attrs, (), op.location))
 
     def _element(self, value: SSAValue, index: Index, guard: SSAValue | None = None) -> SSAValue:
@@ -303,6 +315,17 @@ class KernelWriter:
             (self.block if varies else self.outer).add_op(made)
             self.scalars[key] = made.results[0]
         return self.scalars[key]
+
+
+def _sources(op: Any, index: Index) -> Iterator[tuple[SSAValue, Index]]:
+    """Each value whose element `index` belongs in the result of a member, and where."""
+    if not is_interleaved(op):
+        yield op.results[0], index
+        return
+    axis = op.attrs["axis"]
+    for number, piece in enumerate(op.operands):
+        at = number * spec(piece).shape[axis] + index[axis]
+        yield piece, (*index[:axis], at, *index[axis + 1 :])
 
 
 def _scalar_type(dtype: np.dtype) -> Any:

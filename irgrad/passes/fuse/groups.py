@@ -12,13 +12,21 @@ from enum import Enum, auto
 
 from xdsl.ir import Operation, SSAValue
 
+from irgrad.dialects.control import RegionOp
 from irgrad.dialects.extents import Size, axes, flatten, lies_within, product
 from irgrad.dialects.families import Index
 from irgrad.dialects.kernel import FoldOp
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import Shape
 from irgrad.passes.estimates import typical
-from irgrad.passes.fuse.reads import element_reads, fold_reads, inherits, is_elementwise, spec
+from irgrad.passes.fuse.reads import (
+    element_reads,
+    fold_reads,
+    inherits,
+    is_elementwise,
+    is_interleaved,
+    spec,
+)
 from irgrad.passes.fuse.roots import is_tiled
 
 MAX_MEMBERS = 24
@@ -56,6 +64,9 @@ def row_rank(shape: Shape, rows: Size) -> int | None:
 
 
 def shape_of(op: Operation) -> Shape:
+    """The indices at which a kernel computes `op`."""
+    if is_interleaved(op):
+        return spec(op.operands[0]).shape
     return spec(op.results[0]).shape if op.results else ()
 
 
@@ -138,7 +149,7 @@ class Grouping:
         pending: list[tuple[SSAValue, Index | None]]
         if isinstance(root, FoldOp):
             pending = list(fold_reads(root, index))
-        elif is_elementwise(root):
+        elif is_elementwise(root) or is_interleaved(root):
             pending = list(element_reads(root, index))
         else:
             pending = [(operand, None) for operand in root.operands]
@@ -189,6 +200,8 @@ class Grouping:
         row = flatten(axes("i", leading), leading)
         for value, position in self.accesses[root]:
             if value.owner in ranks:
+                if is_interleaved(value.owner):  # type: ignore[arg-type]
+                    return False
                 width = product(spec(value).shape[ranks[value.owner] :])
                 if position is None or not lies_within(position - row * width, width):
                     return False
@@ -214,7 +227,7 @@ def _kind_of(root: Operation) -> Kind:
             if root.folds_rows
             else Kind.COLUMN_FOLDS
         )
-    return Kind.PLAIN if is_elementwise(root) else Kind.ALONE
+    return Kind.PLAIN if is_elementwise(root) or is_interleaved(root) else Kind.ALONE
 
 
 def _rows_suit(count: Size, rows: Size) -> bool:
@@ -233,5 +246,7 @@ def _sibling_keys(
             for access in accesses
             if typical(spec(access[0]).count) > typical(root.spec.count)
         ]
+    if kind is Kind.PLAIN and isinstance(root.parent_op(), RegionOp):  # each trip pays for a launch
+        return [product(shape_of(root))]
     is_scalar_of_inputs = kind is Kind.PLAIN and not sources and product(shape_of(root)) == 1
     return ["scalars"] if is_scalar_of_inputs else []

@@ -21,6 +21,7 @@ SCATTERS: dict[type[Operation], str] = {
     AddRowsOp: "sum",
 }
 """How each combines a row with the one in the table."""
+MAX_INTERLEAVED = 8
 
 
 def spec(value: SSAValue) -> TensorSpec:
@@ -84,6 +85,12 @@ def is_elementwise(op: Operation) -> bool:
     if isinstance(op, core.GatherOp):
         return has_checked_indices(op)
     return isinstance(op, ViewOp | core.FullOp | core.IotaOp) and not inherits(op)
+
+
+def is_interleaved(op: Operation) -> bool:
+    """Whether `op` joins a few pieces of one shape, so that one index can write them all."""
+    is_small = isinstance(op, core.ConcatOp) and len(op.operands) <= MAX_INTERLEAVED
+    return is_small and len({piece.type for piece in op.operands}) == 1
 
 
 def element_reads(op: Operation, index: Index) -> Iterator[tuple[SSAValue, Index | None]]:

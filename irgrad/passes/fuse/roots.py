@@ -62,10 +62,13 @@ def choose_roots(
 
     def make_root(value: SSAValue, through: type = core.ReshapeOp) -> None:
         """Roots `value`, or what it is a view of."""
+        views = []
         while value in trees and isinstance(value.owner, through):
             assert isinstance(value.owner, Operation)
-            trees[value] = _Tree(0, 1, trees[value].streams)
+            views.append(value)
             value = value.owner.operands[0]
+        for view in views:
+            trees[view] = _Tree(0, 1, trees[view].streams and frozenset([value]))
         if trees.pop(value, None):
             assert isinstance(value.owner, Operation)
             roots.add(value.owner)
@@ -93,10 +96,13 @@ def choose_roots(
         parts = [tree_of(operand) for operand in dict.fromkeys(op.operands)]
         own_cost = op.cost if isinstance(op, PointwiseOp) else 2 * isinstance(op, core.GatherOp)
         is_broadcast = isinstance(op, ViewOp) and _repeats(op, op.operands[0])
+        streamed = parts[:1] if _is_gather(op) else parts  # indices are small beside their rows
         tree = _Tree(
             own_cost + sum(part.cost for part in parts),
             1 + sum(part.size for part in parts),
-            frozenset() if is_broadcast else frozenset().union(*(part.streams for part in parts)),
+            frozenset()
+            if is_broadcast
+            else frozenset().union(*(part.streams for part in streamed)),
         )
         is_cheap = tree.cost <= CHEAP_COST and len(tree.streams) <= 1
         if tree.size > MAX_TREE_SIZE or (own_cost and users[op] > 1 and not is_cheap):

@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by, index_attributes
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
@@ -133,12 +133,23 @@ def _widen(launch: LaunchOp, axis: str, lanes: int) -> int:
 def _candidates(launch: LaunchOp) -> Iterator[tuple[str, ...]]:
     """One axis of the space, or one axis of each loop, or none."""
     ragged = extents.symbols(*(extent for loop in launch.loops for extent in loop.attrs["over"]))
-    yield from ((name,) for name in reversed(launch.axes) if name not in ragged)
-    # The lanes of a scatter's loop could hit the same row.
-    loops = [loop for loop in launch.loops if loop.axes and not loop.accumulates]
-    if loops:
-        yield tuple(list(loop.axes)[-1] for loop in loops)
+    if not any(loop.owning_store for loop in launch.loops):
+        yield from ((name,) for name in reversed(launch.axes) if name not in ragged)
+    if inner := [list(loop.axes)[-1] for loop in launch.loops if _has_own_lanes(loop)]:
+        yield tuple(inner)
     yield ()
+
+
+def _has_own_lanes(loop: LoopOp) -> bool:
+    """Whether its last axis can be a vector. Along a scatter's indices, lanes could hit one row."""
+    if not loop.axes:
+        return False
+    last = list(loop.axes)[-1]
+    return all(
+        last not in axes_read_by(op.row) and stride(op.attrs["at"], last) == 1
+        for op in loop.body.ops
+        if isinstance(op, StoreOp) and op.row is not None
+    )
 
 
 def _trips(axes: Mapping[str, Size], vector: tuple[str, ...], lanes: int) -> Size:

@@ -17,7 +17,7 @@ func.func @relu(%x: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK:         core.reduce_max %x {axes = [1]}
 // CHECK:         %[[SHIFTED:.+]] = core.subtract %x
 // CHECK-NEXT:    %[[WEIGHTS:.+]] = core.exp %[[SHIFTED]]
-// CHECK:         %y = core.divide %[[WEIGHTS]]
+// CHECK:         %y = core.multiply %[[WEIGHTS]]
 func.func @softmax(%x: tensor<?x3xf32>) -> tensor<?x3xf32> {
   %y = nn.softmax %x {axis = 1} : tensor<?x3xf32>
   func.return %y : tensor<?x3xf32>

@@ -93,3 +93,31 @@ func.func @costly_work_is_not_repeated(%x: tensor<5xf32>) -> tensor<100x5xf32> {
   %y = core.broadcast %e : tensor<100x5xf32>
   func.return %y : tensor<100x5xf32>
 }
+
+// CHECK-LABEL: func.func @equal_pieces_are_written_together
+// CHECK:       kernel.launch %x {space = [6, 4]}
+// CHECK-NOT:   kernel.launch
+// CHECK:       kernel.store {{.*}} {at = i0*8 + i1}
+// CHECK-NEXT:  kernel.store {{.*}} {at = i0*8 + i1 + 4}
+// CHECK-NOT:   kernel.launch
+// CHECK:       func.return
+func.func @equal_pieces_are_written_together(%x: tensor<6x4xf32>) -> tensor<6x8xf32> {
+  %shared = core.exp %x : tensor<6x4xf32>
+  %other = core.tanh %shared : tensor<6x4xf32>
+  %y = core.concat %shared, %other {axis = 1} : tensor<6x8xf32>
+  func.return %y : tensor<6x8xf32>
+}
+
+// CHECK-LABEL: func.func @a_trip_shares_one_launch
+// CHECK:       kernel.launch
+// CHECK-NOT:   kernel.launch
+// CHECK:       core.yield
+func.func @a_trip_shares_one_launch(%a: tensor<9x4xf32>, %b: tensor<9x4xf32>) -> (tensor<9x4xf32>, tensor<9x4xf32>) {
+  %ys, %zs = core.scan %a, %b {carried = 0, sliced = 2} : tensor<9x4xf32>, tensor<9x4xf32> {
+  ^bb0(%p: tensor<4xf32>, %q: tensor<4xf32>):
+    %y = core.exp %p : tensor<4xf32>
+    %z = core.tanh %q : tensor<4xf32>
+    core.yield %y, %z
+  }
+  func.return %ys, %zs : tensor<9x4xf32>, tensor<9x4xf32>
+}

@@ -48,3 +48,15 @@ func.func @check_stays(%total: tensor<f32>, %steps: tensor<?xi64>, %table: tenso
   }
   func.return %last : tensor<f32>
 }
+
+// CHECK-LABEL: func.func @stacks_are_shared
+// CHECK:       %[[STACK:[a-z]+]] = core.scan
+// CHECK:       func.return %[[STACK]], %[[STACK]], %rows
+func.func @stacks_are_shared(%rows: tensor<9x4xf32>) -> (tensor<9x4xf32>, tensor<9x4xf32>, tensor<9x4xf32>) {
+  %once, %twice, %same = core.scan %rows {carried = 0, sliced = 1} : tensor<9x4xf32>, tensor<9x4xf32>, tensor<9x4xf32> {
+  ^bb0(%row: tensor<4xf32>):
+    %y = core.exp %row : tensor<4xf32>
+    core.yield %y, %y, %row
+  }
+  func.return %once, %twice, %same : tensor<9x4xf32>, tensor<9x4xf32>, tensor<9x4xf32>
+}

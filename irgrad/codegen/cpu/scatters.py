@@ -1,0 +1,66 @@
+"""A task of a scatter that owns some rows of the table.
+
+It sifts the indices, a batch at a time, and then visits only its own. The sifting has no branch,
+which random indices would defeat.
+"""
+
+from collections.abc import Callable, Sequence
+
+from irgrad.codegen.cpu.vectors import Span, VectorWriter
+from irgrad.codegen.llvm import Integer, Ref, as_ref, constant
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.kernel import LoopOp, StoreOp
+from irgrad.dialects.kernel.loops import axes_read_by, ops_behind
+from irgrad.dialects.value import Value
+
+BATCH = 256
+
+
+class ScatterWriter(VectorWriter):
+    def write_loop(self, loop: LoopOp) -> Sequence[Value]:
+        if (store := loop.owning_store) is None:
+            return super().write_loop(loop)
+        assert store.row is not None
+        spans, picks = self.loop_spans(loop), axes_read_by(store.row)
+        last = max((at for at, span in enumerate(spans) if span.name in picks), default=-1)
+        if (
+            last < 0
+            or self.vector_axis
+            or any(s.name in self.vector_axes for s in spans[: last + 1])
+        ):
+            raise IRError("a store that owns rows needs a scalar loop over its indices")
+
+        def write_row() -> None:
+            self.nest(spans[last + 1 :], [], lambda _: self.fold_step(loop, []))
+
+        self.nest(spans[:last], [], lambda _: self._sift(spans[last], store, write_row))
+        return []
+
+    def _sift(self, span: Span, store: StoreOp, visit: Callable[[], None]) -> Sequence[Ref]:
+        function = self.function
+        chosen = function.stack("i64", BATCH)
+
+        def note(index: Integer, carried: Sequence[Ref]) -> Sequence[Ref]:
+            self.symbols[span.name] = index
+            function.effect(f"store {as_ref(index)}, {function.offset(chosen, 'i64', carried[0])}")
+            taken = function.convert("zext", self._owns(store), "i64")
+            return [function.binary("add", carried[0], taken)]
+
+        def recall(at: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+            place = function.offset(chosen, "i64", at)
+            self.symbols[span.name] = function.pinned(f"load i64, {place}", "i64")
+            visit()
+            return []
+
+        def write_batch(start: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
+            stop = function.minimum(function.add(start, BATCH), span.stop)
+            (count,) = function.loop(start, stop, 1, [constant(0)], note, False)
+            return function.loop(0, count, 1, [], recall)
+
+        return function.loop(span.start, span.stop, BATCH, [], write_batch)
+
+    def _owns(self, store: StoreOp) -> Ref:
+        assert store.row is not None
+        self.write_ops(ops_behind(store.row))
+        place = self.function.subtract(self.values[store.row].ref, self.index(store.attrs["first"]))
+        return self.function.binary("icmp ult", place, self.index(store.attrs["count"]))
