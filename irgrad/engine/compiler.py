@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakSet
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -34,7 +35,7 @@ from irgrad.engine import cache
 from irgrad.engine.artifact import Artifact, load_spec
 from irgrad.engine.interpreter import interpret, require_inputs
 from irgrad.engine.kernel_info import KernelInfo, LaunchLog
-from irgrad.engine.machines import open_machine
+from irgrad.engine.machines import Accelerator, open_machine
 from irgrad.engine.pipelines import Compile, run_passes
 from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
@@ -42,6 +43,8 @@ from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
 MAX_REMEMBERED_SHAPES = 4096
+
+_following_tf32: "WeakSet[CompiledFunction]" = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,8 @@ class CompiledFunction:
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
         self._lock = threading.Lock()
+        if target == "cuda":
+            _following_tf32.add(self)
 
     @property
     def compilations(self) -> int:
@@ -287,6 +292,16 @@ class CompiledFunction:
         artifact = Artifact.build(module, target)
         cache.write(key, artifact.to_bytes())
         return artifact
+
+
+def allow_tf32(is_allowed: bool) -> None:
+    """Sets what the target `cuda` means, also for the functions that were made for it."""
+    Accelerator.allows_tf32 = is_allowed
+    for function in list(_following_tf32):
+        with function._lock:
+            function._machine = Accelerator("cuda", function._machine.device.number)
+            function._specializations.clear()
+            function._calls.clear()
 
 
 def _fingerprint(function: FuncOp) -> str:

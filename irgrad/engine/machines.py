@@ -46,14 +46,20 @@ class Host:
 
 
 class Accelerator:
-    """The target `cuda` stands for the newest one that the device runs."""
+    """The targets `cuda` and `cuda-tf32` stand for the newest one that the device runs."""
+
+    allows_tf32 = False
+    """Whether `cuda` stands for `cuda-tf32`."""
 
     def __init__(self, target: str, number: int) -> None:
         self.device = device = get_device(number)
-        choices = GPUS.values() if target == "cuda" else [GPUS[target]]
+        choices = [GPUS[target]]
+        if target in ("cuda", "cuda-tf32"):
+            may_round = self.allows_tf32 or GPUS[target].allows_tf32
+            choices = [gpu for gpu in GPUS.values() if may_round or not gpu.allows_tf32]
         if not (fitting := [gpu for gpu in choices if gpu.capability <= device.capability]):
             raise IRError(f"GPU {number} cannot run code for the target '{target}'")
-        self.target = max(fitting, key=lambda gpu: gpu.capability)
+        self.target = max(fitting, key=lambda gpu: (gpu.capability, gpu.allows_tf32))
         self.target_name = self.target.name
 
     def load(self, artifact: Artifact) -> DeviceStep | DynamicDeviceStep:

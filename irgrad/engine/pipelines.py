@@ -22,6 +22,7 @@ from irgrad.passes.hoist_invariants import HoistInvariants
 from irgrad.passes.inline import Inline
 from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.layout import Layout
+from irgrad.passes.narrow_factors import NarrowFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
@@ -46,6 +47,7 @@ PASSES: dict[str, type[ModulePass]] = {
         JoinPads,
         Layout,
         PermuteContractions,
+        NarrowFactors,
         HoistInvariants,
         SplitReductions,
         Fuse,
@@ -97,6 +99,7 @@ class Lower(ArgSpecConvertible):
             JoinPads(),
             Layout(),
             PermuteContractions(),
+            *([NarrowFactors()] if self.target in GPUS else []),
             HoistInvariants(),  # after layout, to take its copies of weights too
             SplitReductions(self.target),  # after layout, which orders the summed axes
             Fuse(self.target, self.merge),

@@ -122,4 +122,8 @@ def _waves(levels: dict[Operation, int]) -> list[list[LaunchOp]]:
 def _serial_length(launch: LaunchOp) -> int:
     """About how many terms one thread folds."""
     terms = sum(typical(product(loop.attrs["over"])) for loop in launch.loops)
-    return terms * typical(product(launch.attrs["panel"][2:])) // max(launch.attrs["team"], 1)
+    return (
+        terms
+        * (panel_of(launch).sums if launch.attrs["panel"] else 1)
+        // max(launch.attrs["team"], 1)
+    )

@@ -30,6 +30,13 @@ class Gpu:
     capability: tuple[int, int]
     multiprocessors: int
     """That of a large card. Schedules never ask the device, so like cards give the same bits."""
+    allows_tf32: bool = False
+    """Whether a product of float32 may round its factors to 11 bits, for the tensor cores."""
+
+    @property
+    def has_tensor_cores(self) -> bool:
+        """Those before 8.0 lack bfloat16 and TF32, and are not used."""
+        return self.capability >= (8, 0)
 
     @property
     def architecture(self) -> str:
@@ -46,7 +53,9 @@ class Gpu:
         return self.capability >= (9, 0)
 
 
-GPUS = {gpu.name: gpu for gpu in (Gpu("cuda", (9, 0), 132), Gpu("cuda-sm75", (7, 5), 80))}
+_GPUS = [Gpu("cuda", (9, 0), 132), Gpu("cuda-sm80", (8, 0), 108), Gpu("cuda-sm75", (7, 5), 80)]
+_GPUS += [replace(gpu, name=f"{gpu.name}-tf32", allows_tf32=True) for gpu in _GPUS[:2]]
+GPUS = {gpu.name: gpu for gpu in _GPUS}
 
 
 def find_gpu(name: str) -> Gpu:

@@ -12,6 +12,7 @@ from pathlib import Path
 from string import Template
 
 import numpy as np
+from gpu import tensor_cores
 
 from irgrad.codegen.llvm import overload, vector_type
 from irgrad.codegen.ptx import assembly
@@ -57,13 +58,14 @@ def to_host_module(source, gpu):
         threads=abi.BLOCK_THREADS,
         stack_bytes=STACK_BYTES,
         shared_bytes=source.shared_bytes,
-        how="together" if re.search("@barrier|@exchange", source.text) else "apart",
+        how="together" if re.search("@barrier|@exchange|@mma", source.text) else "apart",
     )
     loads = [each for each in assembly.LOAD_TYPES if f"load_if.{overload(*each)}(" in source.text]
     call = f"call void @{abi.WAVE_ENTRY}({', '.join(parameters)})"
     return "\n".join(
         [
             source.text,
+            *tensor_cores.definitions(source.text),
             *itertools.starmap(_load_if, loads),
             *("define internal void @call_wave(ptr %words) {", *reads, call, "ret void", "}"),
             scheduler,

@@ -5,8 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from control_cases import CONTROL_CASES
+from differential import build
 from native.test_driver import STATEFUL
 from native.test_halves import CHOICES
 from native.test_ops import prepare
@@ -54,7 +56,16 @@ def test_float64_at_run_time_extents_on_an_older_gpu(case, assemble):
     assert "registers" in assemble(prepare(case, "float64", open_sizes=True)[0], "cuda-sm75")
 
 
-@pytest.mark.parametrize("target", GPUS)
+@pytest.mark.parametrize("target", ["cuda-tf32", "cuda-sm80-tf32"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_tensor_cores(dtype, target, assemble):
+    x = np.zeros((2048, 2048), dtype)
+    module = build(lambda a, b: a @ b, x, x).apply("autodiff,inline{func=f_grad}")
+    report = assemble(module, target)
+    assert report.count(" 0 bytes spill stores") == report.count("spill stores") > 0
+
+
+@pytest.mark.parametrize("target", ["cuda", "cuda-sm75"])
 @pytest.mark.parametrize("choice", CHOICES[::40], ids=str)
 def test_half_precision(choice, target, assemble):
     assert "registers" in assemble(prepare(*choice)[0], target)

@@ -16,7 +16,7 @@ PTX_VERSION = "+ptx83"
 LOAD_TYPES = [
     (element, lanes)
     for element, lanes in itertools.product(BYTES, (1, 2, 4))
-    if lanes == 1 or 4 <= BYTES[element] <= WIDEST_ACCESS // lanes
+    if lanes == 1 or 2 <= BYTES[element] <= WIDEST_ACCESS // lanes
 ]
 """Each has a function `load_if`, which gives zero without touching memory if its flag is false."""
 
@@ -30,6 +30,28 @@ _PRIMITIVES = {
     "i32 @exchange(i32 %value, i32 %distance)": (
         "call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, i32 %value, i32 %distance, i32 31)"
     ),
+}
+_SHAPES = {"f16": "m16n8k16", "bf16": "m16n8k16", "tf32": "m16n8k8"}
+_FRAGMENTS = ", ".join([f"i32 %word{at}" for at in range(6)] + [f"float %c{at}" for at in range(4)])
+_SUMS, _WORDS = "{float,float,float,float}", "{i32,i32,i32,i32}"
+_CORE_PRIMITIVES = {
+    "i32 @round_to_tf32(float %x)": "call i32 @llvm.nvvm.f2tf32.rna(float %x)",
+    **{
+        f"{_SUMS} @mma.{kind}({_FRAGMENTS})": (
+            f'call {_SUMS} asm sideeffect "mma.sync.aligned.{shape}.row.col.f32.{kind}.{kind}.f32 '
+            '{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};", '
+            f'"=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f"({_FRAGMENTS}) convergent'
+        )
+        for kind, shape in _SHAPES.items()
+    },
+    **{
+        f"{_WORDS} @{name}(ptr %p)": (
+            "%row = addrspacecast ptr %p to ptr addrspace(3)\n"
+            f"call {_WORDS} @llvm.nvvm.ldmatrix.sync.aligned.m8n8.x4{order}.b16.p3"
+            "(ptr addrspace(3) %row)"
+        )
+        for name, order in (("load_blocks", ""), ("load_blocks.transposed", ".trans"))
+    },
 }
 # A kernel is launched as the blocks before it end, and waits here until their writes can be seen.
 # Launching it sooner is slower: its blocks then crowd onto the few idle multiprocessors.
@@ -49,6 +71,8 @@ def to_ptx(source: KernelSource, gpu: Gpu) -> str:
     primitives = _PRIMITIVES | {
         "void @await_turn()": f'call void asm sideeffect "{turn}", "~{{memory}}"()'
     }
+    if "@mma." in source.text:
+        primitives |= _CORE_PRIMITIVES
     shared = f"[{max(source.shared_bytes, 1)} x i8]"
     lines = [
         f'target triple = "{TRIPLE}"',
@@ -66,11 +90,11 @@ def to_ptx(source: KernelSource, gpu: Gpu) -> str:
     return machine.emit_assembly(module).replace(" \t", " ").replace("\t", "  ")
 
 
-def _define(signature: str, instruction: str) -> str:
-    returns = signature.split()[0]
-    body = (
-        f"{instruction}\nret void" if returns == "void" else f"%r = {instruction}\nret {returns} %r"
-    )
+def _define(signature: str, instructions: str) -> str:
+    """The last of `instructions` gives the result."""
+    returns, (*lines, last) = signature.split()[0], instructions.splitlines()
+    lines += [last, "ret void"] if returns == "void" else [f"%r = {last}", f"ret {returns} %r"]
+    body = "\n".join(lines)
     return f"define internal {signature} alwaysinline convergent {{\n{body}\n}}"
 
 

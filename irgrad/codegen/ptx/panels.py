@@ -38,11 +38,12 @@ class _Window:
 
 
 @dataclass(frozen=True)
-class _Sheet:
+class Sheet:
     """Two windows as lines in memory. Neighbouring threads take neighbouring runs of a line."""
 
     lines: _Window
     within: _Window
+    padding: int = PADDING
 
     @property
     def axis(self) -> str:
@@ -64,11 +65,11 @@ class _Sheet:
 
     @property
     def pitch(self) -> int:
-        return self.within.size + PADDING
+        return self.within.size + self.padding
 
 
 @dataclass(frozen=True)
-class _Factor:
+class Factor:
     value: SSAValue
     side: _Window
     tile: int
@@ -76,9 +77,11 @@ class _Factor:
     """Which of the tiles along `side` is this thread's."""
     runs_along_terms: bool
     slab: Ref
+    padding: int
 
-    def sheet(self, terms: _Window) -> _Sheet:
-        return _Sheet(self.side, terms) if self.runs_along_terms else _Sheet(terms, self.side)
+    def sheet(self, terms: _Window) -> Sheet:
+        windows = (self.side, terms) if self.runs_along_terms else (terms, self.side)
+        return Sheet(*windows, self.padding)
 
     @property
     def lanes(self) -> int:
@@ -105,30 +108,55 @@ class PanelWriter(ThreadWriter):
         rows = _Window(shape.rows, row, panel.rows, self.index(height))
         columns = _Window(shape.columns, column, panel.columns, self.index(width))
         tiles = [panel.team, panel.rows // panel.tile_rows, panel.columns // panel.tile_columns]
-        self.member, *places = function.split(function.thread, tiles)
+        self.member, *places = function.split(
+            function.floordiv(function.thread, panel.workers), tiles
+        )
+        along_terms = [name in self.loop.axes for name in self.launch.attrs["along"]]
         self.factors = [
-            _Factor(*each)
+            Factor(*each)
             for each in zip(
-                self.loop.yielded,
+                map(self.stored_factor, self.loop.yielded),
                 (rows, columns),
                 (panel.tile_rows, panel.tile_columns),
                 places,
-                [name in self.loop.axes for name in self.launch.attrs["along"]],
-                (self.shared, self._at(self.shared, panel.slab_size(panel.rows))),
+                along_terms,
+                (
+                    self.shared,
+                    self._at(self.shared, self.slab_element, panel.slab_size(panel.rows)),
+                ),
+                map(panel.padding, along_terms),
                 strict=True,
             )
         ]
-        results = _Sheet(rows, columns)
-        self._spill(self._sum_tile(), results)
+        results = Sheet(rows, columns)
+        self.spill(self._sum_tile(), results)
+        function.barrier()
         self._finish(results)
 
-    def _at(self, pointer: Ref, *terms: Integer) -> Ref:
+    @property
+    def slab_element(self) -> str:
+        return self.element
+
+    def stored_factor(self, factor: SSAValue) -> SSAValue:
+        """What stands for a factor in its slab."""
+        return factor
+
+    def rounded(self, value: Ref) -> Ref:
+        return value
+
+    def _at(self, pointer: Ref, element: str, *terms: Integer) -> Ref:
         position: Integer = 0
         for term in terms:
             position = self.function.add(position, term)
-        return self.function.offset(pointer, self.element, position)
+        return self.function.offset(pointer, element, position)
 
-    def _place(self, sheet: _Sheet, number: Integer) -> tuple[Integer, Integer, Mask]:
+    def in_slab(self, factor: Factor, *terms: Integer) -> Ref:
+        return self._at(factor.slab, self.slab_element, *terms)
+
+    def in_sums(self, *terms: Integer) -> Ref:
+        return self._at(self.shared, self.element, *terms)
+
+    def _place(self, sheet: Sheet, number: Integer) -> tuple[Integer, Integer, Mask]:
         """This thread's line and run in one pass over a sheet, and whether it has one."""
         function = self.function
         runs = sheet.within.size // sheet.lanes
@@ -138,7 +166,7 @@ class PanelWriter(ThreadWriter):
             has_line = function.below(line, sheet.lines.size)
         return function.add(line, function.multiply(number, sheet.lines_per_pass)), run, has_line
 
-    def _visit(self, sheet: _Sheet, number: Integer) -> Iterator[int]:
+    def _visit(self, sheet: Sheet, number: Integer) -> Iterator[int]:
         """Steps through this thread's run in one pass over a sheet."""
         function = self.function
         line, run, self.mask = self._place(sheet, number)
@@ -151,16 +179,17 @@ class PanelWriter(ThreadWriter):
             self.mask = function.both(self.mask, inside)
         return self.run(sheet.axis, sheet.lanes)
 
-    def _in_shared(self, base: Ref, sheet: _Sheet, number: Integer) -> tuple[Ref, Mask]:
+    def _position(self, sheet: Sheet, number: Integer) -> tuple[Integer, Mask]:
+        """Where this thread's run lies in a sheet, and whether it has one."""
         line, run, has_line = self._place(sheet, number)
-        multiply = self.function.multiply
-        return self._at(base, multiply(line, sheet.pitch), multiply(run, sheet.lanes)), has_line
+        add, multiply = self.function.add, self.function.multiply
+        return add(multiply(line, sheet.pitch), multiply(run, sheet.lanes)), has_line
 
     def _sum_tile(self) -> Sequence[Ref]:
         function, panel = self.function, self.panel
         length = self.length_of(self.loop)
         steps = function.ceildiv(length, panel.depth)
-        totals = [constant(0, self.element)] * (panel.tile_rows * panel.tile_columns)
+        totals = [constant(0, self.element)] * panel.sums
 
         def terms(step: Integer) -> _Window:
             return _Window(self.loop.axes, step, panel.depth, length, function.below(step, steps))
@@ -169,7 +198,7 @@ class PanelWriter(ThreadWriter):
             self._stash(terms(step), carried[len(totals) :])
             function.barrier()
             fetched = [] if steps == 1 else self._fetch(terms(function.add(step, 1)))
-            sums = self._multiply(carried[: len(totals)])
+            sums = self.multiply(carried[: len(totals)])
             function.barrier()
             return [*sums, *fetched]
 
@@ -185,7 +214,7 @@ class PanelWriter(ThreadWriter):
                     self.write_ops(ops)
                     value = self.values[factor.value].ref
                     if self.mask is not None and not isinstance(factor.value.owner, LoadOp):
-                        value = self.function.select(self.mask, value, constant(0, self.element))
+                        value = self.function.select(self.mask, value, constant(0, value.element))
                     fetched.append(value)
         return fetched
 
@@ -194,11 +223,12 @@ class PanelWriter(ThreadWriter):
         for factor in self.factors:
             sheet = factor.sheet(terms)
             for number in range(sheet.passes):
-                pointer, has_line = self._in_shared(factor.slab, sheet, number)
+                position, has_line = self._position(sheet, number)
+                run = [self.rounded(next(values)) for _ in range(sheet.lanes)]
                 with self.function.where(has_line):
-                    self.function.store(pointer, [next(values) for _ in range(sheet.lanes)])
+                    self.function.store(self.in_slab(factor, position), run)
 
-    def _multiply(self, totals: Sequence[Ref]) -> Sequence[Ref]:
+    def multiply(self, totals: Sequence[Ref]) -> Sequence[Ref]:
         """Adds this member's slice of the slabs' products. Members interleave runs of terms."""
         function, panel = self.function, self.panel
         runs = panel.depth // (panel.team * RUN)
@@ -216,13 +246,13 @@ class PanelWriter(ThreadWriter):
 
         return function.repeat(runs // unroll, totals, trip)
 
-    def _take(self, factor: _Factor, first: Integer) -> Sequence[Sequence[Ref]]:
+    def _take(self, factor: Factor, first: Integer) -> Sequence[Sequence[Ref]]:
         """For each of a run of terms, the factor's elements along this thread's tile."""
         function, start = self.function, self.function.multiply(factor.place, factor.lanes)
         if factor.runs_along_terms:
             pitch = self.panel.depth + PADDING
             lines = (function.add(start, factor.offset(at)) for at in range(factor.tile))
-            pointers = [self._at(factor.slab, function.multiply(n, pitch), first) for n in lines]
+            pointers = [self.in_slab(factor, function.multiply(n, pitch), first) for n in lines]
             return list(zip(*(function.load(p, self.element, RUN) for p in pointers), strict=True))
         pitch = factor.side.size + PADDING
         return [
@@ -230,8 +260,8 @@ class PanelWriter(ThreadWriter):
                 value
                 for at in range(0, factor.tile, factor.lanes)
                 for value in function.load(
-                    self._at(
-                        factor.slab,
+                    self.in_slab(
+                        factor,
                         start,
                         function.multiply(first, pitch),
                         term * pitch + factor.offset(at),
@@ -243,7 +273,7 @@ class PanelWriter(ThreadWriter):
             for term in range(RUN)
         ]
 
-    def _spill(self, totals: Sequence[Ref], results: _Sheet) -> None:
+    def spill(self, totals: Sequence[Ref], results: Sheet) -> None:
         """Puts each member's sums in a sheet of its own."""
         function, (rows, columns) = self.function, self.factors
         corner = (
@@ -255,10 +285,9 @@ class PanelWriter(ThreadWriter):
             for column in range(0, columns.tile, columns.lanes):
                 offset = rows.offset(row) * results.pitch + columns.offset(column)
                 values = totals[row * columns.tile + column :][: columns.lanes]
-                function.store(self._at(self.shared, *corner, offset), values)
-        function.barrier()
+                function.store(self.in_sums(*corner, offset), values)
 
-    def _finish(self, results: _Sheet) -> None:
+    def _finish(self, results: Sheet) -> None:
         """Runs the rest of the kernel's body on each sum."""
         function, launch = self.function, self.launch
         effects = [op for op in launch.body.ops if isinstance(op, StoreOp) or op in launch.checks]
@@ -279,12 +308,12 @@ class PanelWriter(ThreadWriter):
         with function.where(self._place(results, 0)[2]):
             function.repeat(results.passes // unroll, [], trip)
 
-    def _gather(self, results: _Sheet, number: Integer) -> list[Ref]:
+    def _gather(self, results: Sheet, number: Integer) -> list[Ref]:
         """The totals of a run, over the members in pairs."""
-        function, (pointer, _) = self.function, self._in_shared(self.shared, results, number)
+        function, (position, _) = self.function, self._position(results, number)
         apart = results.lines.size * results.pitch
         parts = [
-            function.load(self._at(pointer, member * apart), self.element, results.lanes)
+            function.load(self.in_sums(position, member * apart), self.element, results.lanes)
             for member in range(self.panel.team)
         ]
         while len(parts) > 1:

@@ -108,7 +108,7 @@ class ThreadWriter(BodyWriter):
         size = BYTES[_element(op)]
         lanes = min(self._lanes, WIDEST_ACCESS // size)
         return (
-            lanes if lanes > 1 and size >= 4 and self._is_contiguous(op, self._axis, lanes) else 1
+            lanes if lanes > 1 and size >= 2 and self._is_contiguous(op, self._axis, lanes) else 1
         )
 
     def read(self, op: AccessOp, guard: Ref | None) -> Ref:

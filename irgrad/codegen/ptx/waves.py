@@ -10,6 +10,7 @@ from functools import cache
 
 from irgrad.codegen.llvm import Function, Integer, Ref, constant
 from irgrad.codegen.ptx.assembly import KernelSource
+from irgrad.codegen.ptx.cores import CoreWriter
 from irgrad.codegen.ptx.function import ThreadFunction
 from irgrad.codegen.ptx.panels import PanelWriter
 from irgrad.codegen.ptx.teams import TeamWriter
@@ -58,7 +59,8 @@ def kernel_member(
     sizes = {name: Ref(f"%size{at}", "i64") for at, name in enumerate(size_names)}
 
     def write(function: ThreadFunction, buffers: list[Ref]) -> None:
-        writer = PanelWriter if launch.attrs["panel"] else TeamWriter
+        panel_writer = CoreWriter if launch.attrs["cores"] else PanelWriter
+        writer = panel_writer if launch.attrs["panel"] else TeamWriter
         frame = Frame(buffers, sizes, _RECORD, first_check, is_guarded)
         if count_blocks(launch) != 0:
             writer(function, launch, frame).write_block()

@@ -66,7 +66,7 @@ class LaunchOp(_NestOp):
     The block's arguments are the operands' buffers, and then the results'. If it `inherits`, its
     first result starts as the elements of its first operand, cut short or followed by zeros.
 
-    The other attributes change no result. `schedule` writes these:
+    The other attributes, `tf32` aside, change no result. `schedule` writes these:
 
     - `block`: how many indices along each axis make one task;
     - `vector`: the axes that run in vector lanes, and `lanes`: how many lanes;
@@ -79,7 +79,8 @@ class LaunchOp(_NestOp):
 
     - `team`: how many threads share the loops of one index, or the sum of one tile;
     - `panel`: for a contraction, the rows and columns of a block of threads, and of one thread;
-    - `along`: the axes on which neighbouring threads lie; for a contraction, one for each factor.
+    - `along`: the axes on which neighbouring threads lie; for a contraction, one for each factor;
+    - `cores`: the type that tensor cores multiply. A warp then takes the place of a thread.
 
     `group-waves` writes `wave`: kernels with the same number may run at the same time.
 
@@ -107,6 +108,7 @@ class LaunchOp(_NestOp):
         team: int = 0,
         panel: tuple[int, ...] = (),
         along: tuple[str, ...] = (),
+        cores: Literal["", "f16", "bf16", "tf32"] = "",
         wave: int | None = None,
         places: tuple[Size | str, ...] = (),
     ) -> None:

@@ -25,6 +25,7 @@ from irgrad.dialects.specs import (
     require_kind,
     require_same_dtype,
     spec_of,
+    widened,
 )
 from irgrad.dialects.value import Value
 
@@ -164,7 +165,7 @@ class MappedReduceOp(FoldOp):
 
 
 class ContractOp(FoldOp):
-    """The sum of the products of `a` at `lhs` and `b` at `rhs`."""
+    """The sum of the products of `a` at `lhs` and `b` at `rhs`. Halves give float32."""
 
     name = "kernel.contract"
     map_names = ("lhs", "rhs")
@@ -177,7 +178,7 @@ class ContractOp(FoldOp):
         require_kind(a, "fiu")
         _require_map(lhs, a)
         _require_map(rhs, b)
-        return a.with_shape(shape)
+        return TensorSpec(shape, widened(a.dtype))
 
     @staticmethod
     def evaluate(

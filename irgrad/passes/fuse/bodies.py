@@ -94,7 +94,8 @@ class KernelWriter:
             terms = []
             for op in folds:
                 own = reshape_index(inner, over, fold_extents(op, self._index(op)))
-                terms += [self._element(x, at) for x, at in fold_reads(op, self._index(op), own)]
+                reads = fold_reads(op, self._index(op), own)
+                terms += [self._cast(self._element(x, at), op.spec.dtype) for x, at in reads]
             self._store_all((op, self._index(op, inner, over)) for op in ops if op not in folds)
             return terms
 
@@ -244,15 +245,14 @@ class KernelWriter:
             at = flatten((*index[:batch], 0, *index[picked:]), shape)
             return self._load(table, at, guard, row, product(shape[batch + 1 :]))
         if isinstance(op, core.IotaOp):
-            position = self._scalar(index[op.attrs["axis"]], INT64)
-            dtype = op.spec.dtype
-            return (
-                position
-                if dtype == INT64
-                else self._emit(core.CastOp, [position], {"dtype": dtype}, dtype)
-            )
+            return self._cast(self._scalar(index[op.attrs["axis"]], INT64), op.spec.dtype)
         assert isinstance(op, core.FullOp)
         return self._scalar(op.attrs["value"], op.spec.dtype)
+
+    def _cast(self, scalar: SSAValue, dtype: np.dtype) -> SSAValue:
+        if spec(scalar).dtype == dtype:
+            return scalar
+        return self._emit(core.CastOp, [scalar], {"dtype": dtype}, dtype)
 
     def _load(
         self,

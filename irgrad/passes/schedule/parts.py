@@ -4,6 +4,7 @@ from irgrad.dialects import extents
 from irgrad.dialects.extents import product
 from irgrad.dialects.kernel import ContractOp, FoldOp
 from irgrad.dialects.kernel.maps import bind
+from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import typical
 from irgrad.passes.schedule.panels import Product, best_panel
 from irgrad.passes.schedule.teams import LONGEST_CHAIN, SECTOR
@@ -36,11 +37,11 @@ def terms_per_gpu_part(op: FoldOp, gpu: Gpu) -> int | None:
 def _contraction_terms(op: ContractOp, length: int, gpu: Gpu) -> int | None:
     reads = (extents.symbols(*op.attrs[name]) for name in op.map_names)
     batch, rows, columns = map(typical, Product.of(bind("i", op.spec.shape), *reads).sizes)
-    itemsize = op.spec.dtype.itemsize
+    itemsize, factors = op.spec.dtype.itemsize, spec_of(op.operands[0].type).dtype
 
     def cycles(terms: int) -> float:
         parts = -(-length // terms)
-        own, panel = best_panel(batch * parts, rows, columns, terms, itemsize, gpu)
+        own, panel = best_panel(batch * parts, rows, columns, terms, factors, gpu)
         if terms > 4 * LONGEST_CHAIN * panel.team:
             return float("inf")
         moved = 2 * parts * batch * rows * columns * itemsize
