@@ -9,7 +9,7 @@ import numpy as np
 
 from irgrad.frontend import state_files
 from irgrad.frontend.arguments import file_name, reject, require_choice
-from irgrad.frontend.recording import in_dynamic_mode
+from irgrad.frontend.mode import in_dynamic_mode
 from irgrad.tensor.creation import to_tensor
 
 

@@ -1,7 +1,7 @@
 """The reference interpreter: each op's NumPy meaning, at any stage of the pipeline."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -33,12 +33,16 @@ from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
 from irgrad.engine.kernel_interpreter import run_kernel
 from irgrad.passes.inline import count_inlined_ops
 
+Inspector = Callable[[Operation, Sequence[np.ndarray], Sequence[np.ndarray]], None]
+"""Sees each op that has run, with its operands and its results."""
+
 
 def interpret(
     module: ModuleOp,
     inputs: Sequence[np.ndarray] = (),
     parameters: MutableMapping[str, np.ndarray] | None = None,
     func: str | None = None,
+    inspect: Inspector | None = None,
 ) -> list[np.ndarray]:
     """Runs a function on its arguments and then its data ops, and returns fresh arrays.
 
@@ -48,7 +52,7 @@ def interpret(
     count_inlined_ops(function, functions, {}, ())
     parameters = {} if parameters is None else parameters
     written: dict[str, np.ndarray] = {}
-    results = _call(function, functions, inputs, ChainMap(written, parameters))
+    results = _call(function, functions, inputs, ChainMap(written, parameters), inspect)
     results = [np.array(result, order="C") for result in results]
     parameters.update({name: np.array(value, order="C") for name, value in written.items()})
     return results
@@ -83,6 +87,7 @@ def _call(
     functions: Mapping[str, FuncOp],
     inputs: Sequence[np.ndarray],
     parameters: MutableMapping[str, np.ndarray],
+    inspect: Inspector | None,
 ) -> list[np.ndarray]:
     require_inputs(function, inputs)
     declared = inputs_of(function)
@@ -92,7 +97,7 @@ def _call(
         raise ShapeError(
             f"@{function.sym_name.data} was specialized for other shapes than {shapes}"
         )
-    return _Activation(functions, parameters, sizes).run_block(
+    return _Activation(functions, parameters, sizes, inspect).run_block(
         function.body.block, declared, inputs
     )
 
@@ -104,6 +109,7 @@ class _Activation:
     functions: Mapping[str, FuncOp]
     parameters: MutableMapping[str, np.ndarray]
     sizes: dict[str, int]
+    inspect: Inspector | None = None
 
     def run_block(
         self, block: Block, names: Sequence[SSAValue], arrays: Sequence[np.ndarray]
@@ -117,6 +123,8 @@ class _Activation:
                 results = self._run(op, [values[operand] for operand in op.operands])
             except IRError as error:
                 raise error.at(op.location, op.name) from None
+            if self.inspect:
+                self.inspect(op, [values[operand] for operand in op.operands], results)
             values.update(zip(op.results, results, strict=False))
             if not isinstance(op, TensorOp | LaunchOp):
                 self._find_sizes(op.results, results)
@@ -151,6 +159,7 @@ class _Activation:
                     self.functions,
                     operands,
                     self.parameters,
+                    self.inspect,
                 )
             case IfOp():
                 block = op.blocks[not operands[0]]

@@ -7,23 +7,20 @@ import numpy as np
 
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec
-from irgrad.frontend.recording import in_dynamic_mode
+from irgrad.frontend.eager.trace import holding
+from irgrad.frontend.eager.writes import version_of
 from irgrad.frontend.scope import global_scope
 from irgrad.frontend.tensor import Tensor
 
 
-def _is_eager(tensor: Tensor) -> bool:
-    return in_dynamic_mode()
-
-
 def _require_stored(tensor: Tensor) -> None:
-    if not (_is_eager(tensor) or tensor.persistable):
+    if not (tensor.is_eager or tensor.persistable):
         raise ValueError(f"'{tensor.name}' is not persistable, so no scope holds its value")
 
 
 def array_of(source: Any) -> np.ndarray:
     """The value of a tensor, or of anything that NumPy takes for an array."""
-    if not isinstance(source, Tensor) or _is_eager(source):
+    if not isinstance(source, Tensor) or source.is_eager:
         return np.asarray(source)
     _require_stored(source)
     return global_scope().read(source.name)
@@ -38,7 +35,22 @@ def set_all(updates: Iterable[tuple[str, Tensor, Any]]) -> None:
         require_match(f"the value for '{label}'", TensorSpec.of(array), tensor.spec)
         checked.append((tensor, array))
     for tensor, array in checked:
-        if _is_eager(tensor):
+        if tensor.is_eager:
             tensor.set_value(array)
         else:
             global_scope().write(tensor.name, array)
+
+
+def convert_all(tensors: Iterable[Tensor], dtype: np.dtype) -> None:
+    """Gives eager tensors, and their gradients, another dtype. They stay the same objects."""
+    changing = [tensor for tensor in tensors if tensor.dtype != dtype]
+    if static := [tensor.name for tensor in changing if not tensor.is_eager]:
+        raise TypeError(f"{static} belong to a program, so their dtype is fixed")
+    for tensor in changing:
+        tensor._version, tensor._view = version_of(tensor) + 1, None
+        tensor._slot, tensor._origin = holding(tensor._array().astype(dtype)), None
+        tensor.spec = tensor._slot.spec
+        if not tensor.spec.is_float:
+            tensor._grad, tensor.stop_gradient = None, True
+        elif tensor._grad is not None:
+            convert_all([tensor._grad], dtype)

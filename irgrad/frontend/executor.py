@@ -1,6 +1,7 @@
 """Runs static programs."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from irgrad.dialects.errors import IRError
 from irgrad.frontend.arguments import reject
 from irgrad.frontend.compiled_program import CompiledProgram
 from irgrad.frontend.feeds import checked_feed, with_lasting
+from irgrad.frontend.finite import run_checked
 from irgrad.frontend.lod_tensor import LoDTensor
+from irgrad.frontend.mode import process
 from irgrad.frontend.places import Place, gpu_of, to_place
 from irgrad.frontend.plan import Plan, fetches_of
 from irgrad.frontend.program import Program, default_main_program, require_program
@@ -85,8 +88,10 @@ class Executor:
                 scope.write(setting.name, np.array(float(setting.source())))
         version, state = plan.binding
         try:
-            if watchers:
-                results = run_watched(plan, inputs, scope)
+            if process.checks_finite:
+                results = run_checked(plan, inputs, scope)
+            elif watchers:
+                results = run_watched("Executor.run", partial(plan.run_unbound, inputs, scope))
             elif version is scope.version:
                 results = plan.run(inputs, state)
             else:

@@ -54,7 +54,7 @@ class Plan:
         """The version of the scope that was last used, and its buffers."""
 
         # Initializers run once, and must give the same weights on every target.
-        module = module_of(function)
+        self.module = module = module_of(function)
         self.is_interpreted = recorder.is_startup or not (fetches or self.parameters)
         self.run_by_name: Any = partial(interpret, module)
         if not self.is_interpreted:

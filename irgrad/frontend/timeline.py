@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from irgrad.engine.kernel_info import KernelInfo, LaunchLog
-from irgrad.frontend.plan import Plan
-from irgrad.frontend.scope import Scope
 from irgrad.frontend.watching import Run, watchers
 from irgrad_runtime.timing import now
 
@@ -51,14 +48,12 @@ class Timeline:
     def end_span(self, name: str, category: str, start: int) -> None:
         self.spans.append(Span(name, category, threading.get_native_id(), start, now()))
 
-    def _watch(
-        self, plan: Plan, scope: Scope, run: Run, log: list[LaunchLog] | None
-    ) -> list[np.ndarray]:
+    def _watch(self, name: str, run: Run, log: list[LaunchLog] | None) -> Any:
         log, start = [] if log is None else log, now()
         try:
             return run(log)
         finally:
-            self.end_span("Executor.run", "run", start)
+            self.end_span(name, "run", start)
             self._logs += [(threading.get_native_id(), each) for each in log]
 
     def launches(self) -> Iterator[Launch]:

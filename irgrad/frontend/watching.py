@@ -1,24 +1,20 @@
-"""Lets the profiler and the debugging flags see runs. With no watcher, a run never comes here."""
+"""Lets the profiler see runs. With no watcher, a compiled step never comes here."""
 
 from collections.abc import Callable
 from functools import partial
-
-import numpy as np
+from typing import Any
 
 from irgrad.engine.kernel_info import LaunchLog
-from irgrad.frontend.plan import Plan
-from irgrad.frontend.scope import Scope
 
-Run = Callable[[list[LaunchLog] | None], list[np.ndarray]]
+Run = Callable[[list[LaunchLog] | None], Any]
 """Makes the run. Given a list, it also times the kernels and puts the times there."""
-Watcher = Callable[[Plan, Scope, Run, list[LaunchLog] | None], list[np.ndarray]]
-"""Calls the run exactly once, with the last argument or a list of its own."""
+Watcher = Callable[[str, Run, list[LaunchLog] | None], Any]
+"""Gets a run's name, and calls the run once, with the last argument or a list of its own."""
 
 watchers: list[Watcher] = []
 
 
-def run_watched(plan: Plan, inputs: list[np.ndarray], scope: Scope) -> list[np.ndarray]:
-    run: Run = partial(plan.run_unbound, inputs, scope)
+def run_watched(name: str, run: Run) -> Any:
     for watcher in tuple(watchers):
-        run = partial(watcher, plan, scope, run)
+        run = partial(watcher, name, run)
     return run(None)

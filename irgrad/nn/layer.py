@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 from irgrad.frontend import names
-from irgrad.frontend.arguments import reject
-from irgrad.frontend.contents import set_all
+from irgrad.frontend.arguments import as_list, reject
+from irgrad.frontend.contents import convert_all, set_all
+from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.nn.hooks import Hook, HookHandle, Hooks
@@ -349,6 +350,46 @@ class Layer:
         for parameter in self.parameters():
             parameter.stop_gradient = not requires_grad
         return self
+
+    def _convert(self, dtype: Any, excluded: Any = None, floats_only: bool = True) -> Self:
+        dtype, kinds = to_dtype(dtype), tuple(as_list(excluded))
+        layers = [layer for layer in self.modules() if not isinstance(layer, kinds)]
+        tensors = (x for layer in layers for x in layer._members(Tensor).values())
+        convert_all((x for x in tensors if x.spec.is_float or not floats_only), dtype)
+        for layer in layers:
+            layer._dtype = dtype
+        return self
+
+    def to(
+        self,
+        device: Any = None,
+        dtype: Any = None,
+        blocking: bool | None = None,
+        non_blocking: bool | None = None,
+    ) -> Self:
+        """Converts the parameters and buffers that are floats, in place."""
+        to_place(device)
+        return self if dtype is None else self._convert(dtype)
+
+    def astype(self, dtype: Any = None) -> Self:
+        """As `to(dtype=dtype)`."""
+        return self._convert(dtype)
+
+    def type(self, dst_type: Any) -> Self:
+        """As `astype`, but for every parameter and buffer."""
+        return self._convert(dst_type, floats_only=False)
+
+    def double(self) -> Self:
+        """Converts to float64."""
+        return self._convert("float64")
+
+    def half(self) -> Self:
+        """Converts to float16."""
+        return self._convert("float16")
+
+    def float(self, excluded_layers: Any = None) -> Self:
+        """Converts to float32, but for the layers of the given classes."""
+        return self._convert("float32", excluded_layers)
 
     def apply(self, fn: Callable[[Layer], Any]) -> Self:
         """Calls `fn` on each sublayer, children first, and then on this layer."""

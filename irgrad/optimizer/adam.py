@@ -5,13 +5,19 @@ from typing import Any
 
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_callable
+from irgrad.frontend.contents import array_of
+from irgrad.frontend.mode import thread
 from irgrad.frontend.program import Block
 from irgrad.frontend.recording import current_recorder, recording
 from irgrad.frontend.sparse_rows import SparseRows
 from irgrad.frontend.tensor import Tensor
+from irgrad.optimizer.groups import require_fractions, require_nonnegative
 from irgrad.optimizer.lr import LRScheduler
 from irgrad.optimizer.optimizer import SCALAR
-from irgrad.optimizer.rule import RuleOptimizer, repeated, require_fractions, require_nonnegative
+from irgrad.optimizer.rule import RuleOptimizer, repeated
+from irgrad.optimizer.state import Accumulators
+
+_POWERS = ("beta1_pow_acc", "beta2_pow_acc")
 
 
 class _Moments(RuleOptimizer):
@@ -19,6 +25,8 @@ class _Moments(RuleOptimizer):
 
     The powers are rounded to that dtype, as are the betas with which the means decay.
     """
+
+    _group_options: tuple[str, ...] = ("beta1", "beta2", "epsilon")
 
     def __init__(
         self,
@@ -41,13 +49,55 @@ class _Moments(RuleOptimizer):
         """For each leader, what `_correction` gives for this step."""
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
+        if thread.capture is not None:
+            self._leave_behind_all_but(parameters)
         new = [each for each in parameters if each.name not in self._leaders]
-        firsts = {each.dtype: each for each in reversed(new)}
-        self._leaders |= {each.name: firsts[each.dtype] for each in new}
+        self._lead(new, lambda each: each.dtype)
         with recording(type(self).__name__):
             for leader in dict.fromkeys(self._leaders[each.name] for each in parameters):
                 first = 1 - self._next_power("beta1_pow_acc", leader, self._beta1)
                 self._corrections[leader] = self._correction(leader, first)
+
+    def _lead(self, parameters: Sequence[Tensor], team_of: Callable[[Tensor], Any]) -> None:
+        firsts = {team_of(each): each for each in reversed(parameters)}
+        self._leaders.update({each.name: firsts[team_of(each)] for each in parameters})
+
+    def _leave_behind_all_but(self, stepping: Sequence[Tensor]) -> None:
+        """An eager step may skip parameters. Those stop sharing powers with the ones it moves."""
+        names, teams = {each.name for each in stepping}, dict(self._leaders)
+        parting = [
+            each
+            for each in dict.fromkeys([*(self._parameters or ()), *stepping])
+            if each.name in teams and (each.name in names) != (teams[each.name].name in names)
+        ]
+        self._lead(parting, lambda each: teams[each.name])
+        for leader in dict.fromkeys(self._leaders[each.name] for each in parting):
+            self._recorded.clear()
+            for kind in _POWERS:
+                if (old := self._accumulators.get((teams[leader.name].name, kind))) is not None:
+                    self._add_accumulator(kind, leader, None, array_of(old).item(), ())
+
+    def _saved_accumulators(self) -> Accumulators:
+        own = super()._saved_accumulators()
+        return own | {
+            (name, kind): own[leader.name, kind].reshape([1])
+            for name, leader in self._leaders.items()
+            for kind in _POWERS
+            if (leader.name, kind) in own
+        }
+
+    def _start_afresh(self, parameters: Sequence[Tensor], saved: Accumulators) -> None:
+        def team_of(parameter: Tensor) -> tuple[Any, ...]:
+            powers = (array_of(saved.get((parameter.name, kind))).tobytes() for kind in _POWERS)
+            return parameter.dtype, groups.get(parameter), *powers
+
+        super()._start_afresh(parameters, saved)
+        groups = {x: at for at, group in enumerate(self._param_groups) for x in group["params"]}
+        self._leaders, self._corrections = {}, {}
+        self._lead(parameters, team_of)
+        for name, leader in self._leaders.items():
+            for kind in _POWERS if name != leader.name else ():
+                saved.pop((name, kind), None)
 
     def _correction(self, leader: Tensor, first: Value) -> tuple[Value, Value]:
         """The factor on the step, and the epsilon, that go with the uncorrected means."""
@@ -80,6 +130,8 @@ class Adam(_Moments):
 
     With `lazy_mode`, a table's rows that are not looked up stay as they are, and so do their means.
     """
+
+    _group_options = (*_Moments._group_options, "lazy_mode")
 
     def __init__(
         self,
@@ -148,8 +200,11 @@ class AdamW(Adam):
             name=name,
         )
         require_callable(True, lr_ratio=lr_ratio, apply_decay_param_fun=apply_decay_param_fun)
-        self._decay, self._ratio = float(weight_decay), lr_ratio
-        self._decays = apply_decay_param_fun
+        self._set_weight_decay(weight_decay)
+        self._ratio, self._decays = lr_ratio, apply_decay_param_fun
+
+    def _set_weight_decay(self, weight_decay: Any) -> None:
+        self._decay = float(weight_decay or 0)
 
     def _scaled_rate(self, parameter: Tensor, rate: Value) -> Value:
         return rate if self._ratio is None else rate * self._ratio(parameter)
@@ -183,6 +238,8 @@ class Lamb(_Moments):
     A parameter that has no weight decay takes Adam's own step, unless `always_adapt`.
     """
 
+    _group_options = (*_Moments._group_options, "lamb_weight_decay", "exclude_from_weight_decay_fn")
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,
@@ -200,11 +257,12 @@ class Lamb(_Moments):
         super().__init__(learning_rate, beta1, beta2, epsilon, parameters, None, grad_clip, name)
         require_nonnegative(lamb_weight_decay=lamb_weight_decay)
         require_callable(True, exclude_from_weight_decay_fn=exclude_from_weight_decay_fn)
-        self._decay, self._always_adapt = lamb_weight_decay, always_adapt
-        self._excludes = exclude_from_weight_decay_fn
+        self._lamb_weight_decay, self._always_adapt = lamb_weight_decay, always_adapt
+        self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
 
     def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
-        decay = 0 if self._excludes and self._excludes(parameter) else self._decay
+        excludes = self._exclude_from_weight_decay_fn
+        decay = 0 if excludes and excludes(parameter) else self._lamb_weight_decay
         if not (decay or self._always_adapt):
             return super()._updated(parameter, value, gradient, rate)
         direction, factor = self._direction(parameter, gradient)

@@ -1,10 +1,11 @@
 """What all optimizers share: the backward pass, the rate, clipping, weight decay and slots."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from irgrad.frontend import names
 from irgrad.frontend.arguments import reject, require_callable
 from irgrad.frontend.backward import append_backward, require_tensors
 from irgrad.frontend.eager.captured import Captured
+from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import end_step, holding
 from irgrad.frontend.eager.updates import parts_of, record_update
 from irgrad.frontend.gradients import clear_gradient
@@ -32,7 +34,15 @@ from irgrad.frontend.scope import global_scope
 from irgrad.frontend.state import declare, fixed_spec
 from irgrad.frontend.tensor import NoValueError, Parameter, Setting, Tensor
 from irgrad.nn.initializer import Constant
+from irgrad.optimizer.groups import Group, read_parameters
 from irgrad.optimizer.lr import LRScheduler
+from irgrad.optimizer.state import (
+    SCHEDULE,
+    Accumulators,
+    fill_accumulators,
+    key_of,
+    read_accumulators,
+)
 from irgrad.regularizer import L2Decay, WeightDecayRegularizer
 
 SCALAR = TensorSpec((), FLOAT64)
@@ -53,6 +63,11 @@ class Optimizer:
     """
 
     _recorded: dict[tuple, Captured]
+    _parts: list[Self]
+    """An optimizer for each group of parameters, once it is needed."""
+    _group_options: tuple[str, ...] = ()
+    """The attributes, less their underscore, that a group may set, beside the common ones."""
+    _rate_factor: float | None = None
 
     def __init__(
         self,
@@ -63,31 +78,59 @@ class Optimizer:
         name: str | None = None,
     ) -> None:
         require_callable(optional=True, grad_clip=grad_clip)
-        self._parameters = listed_parameters(parameters)
+        options = ("learning_rate", "weight_decay", "grad_clip", *self._group_options)
+        self._parameters, self._param_groups = read_parameters(parameters, options)
         self._learning_rate = (
             learning_rate
             if isinstance(learning_rate, LRScheduler)
             else _checked_rate(learning_rate)
         )
         self._grad_clip, self._name = grad_clip, name
-        self._regularizer = (
-            weight_decay
-            if isinstance(weight_decay, WeightDecayRegularizer | None)
-            else L2Decay(float(weight_decay))
-        )
-        self._slots: dict[str, Tensor] = {}
-        self._recorded = {}
+        Optimizer._set_weight_decay(self, weight_decay)
+        self._accumulators: Accumulators = {}
+        self._recorded, self._parts = {}, []
         self._rate: Setting | None = None
         self._startups: set[Program] = set()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "_learning_rate" and in_dynamic_mode():  # any other may shape the update
-            vars(self)["_recorded"] = {}
+            vars(self).update(_recorded={}, _parts=[])
         super().__setattr__(name, value)
+
+    def _set_weight_decay(self, weight_decay: Any) -> None:
+        is_number = not isinstance(weight_decay, WeightDecayRegularizer | None)
+        self._regularizer = L2Decay(float(weight_decay)) if is_number else weight_decay
+
+    def _part(self, group: Group) -> Self:
+        """This optimizer with a group's options. The two share accumulators and a rate."""
+        part = copy.copy(self)
+        part._parameters, part._param_groups, part._recorded = group["params"], [], {}
+        part._rate_factor = group.get("learning_rate")
+        if "weight_decay" in group:
+            part._set_weight_decay(group["weight_decay"])
+        for key in group.keys() & {"grad_clip", *self._group_options}:
+            setattr(part, f"_{key}", group[key])
+        return part
+
+    def _parts_for(self, pairs: Sequence[Any]) -> list[tuple[Self, Sequence[Any]]]:
+        """Shares out pairs of a parameter and its gradient among the optimizers of the groups."""
+        if not self._param_groups:
+            return [(self, pairs)]
+        self._rate_tensor()
+        parts = vars(self)["_parts"] = self._parts or list(map(self._part, self._param_groups))
+        remaining, shares = dict(pairs), []
+        for part in parts:
+            part._learning_rate = self._learning_rate
+            own = [(p, remaining.pop(p)) for p in part._parameters or () if p in remaining]
+            shares.append((part, own))
+        if remaining:
+            raise ValueError(f"{[each.name for each in remaining]} are in no parameter group")
+        return [share for share in shares if share[1]]
 
     def step(self) -> None:
         """Updates each parameter that has a `grad`."""
-        self._update_now([(p, p._grad) for p in self._eager_parameters("step")])
+        for part, pairs in self._parts_for([(p, p._grad) for p in self._eager_parameters("step")]):
+            part._update_now(pairs)
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets the gradient of each parameter to zeros, or else drops it."""
@@ -134,6 +177,47 @@ class Optimizer:
             self._rate._slot = holding(np.array(rate, FLOAT64))
         update(operands)
         end_step()
+
+    def state_dict(self) -> dict[str, Any]:
+        """The accumulators as they are now, and the state of the schedule if there is one."""
+        self._eager_parameters("state_dict")
+        saved = self._saved_accumulators().items()
+        state = {key_of(*key, self._name): tensor_of(slot._slot) for key, slot in saved}
+        for key, tensor in state.items():
+            tensor.name = key
+        if isinstance(self._learning_rate, LRScheduler):
+            return state | {SCHEDULE: self._learning_rate.state_dict()}
+        return state
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Takes over all of a `state_dict`, or raises and changes nothing."""
+        parameters, state = self._eager_parameters("set_state_dict"), dict(state_dict)
+        schedule = state.pop(SCHEDULE, {})
+        reject(master_weights=list(state.pop("master_weights", ())) or None)
+        saved = read_accumulators(state, parameters, self._name)
+        owners = {name for name, _ in saved}
+        pairs = [(each, each) for each in parameters if each.name in owners]
+
+        # An update that is recorded and never run makes the accumulators, on a copy.
+        twin = copy.copy(self)
+        twin._start_afresh([parameter for parameter, _ in pairs], saved)
+        fresh = dict(vars(twin))
+        for part, share in twin._parts_for(pairs) if pairs else ():
+            record_update(partial(part._update, None), share, True)
+        fill_accumulators(twin._accumulators, saved)
+        if isinstance(self._learning_rate, LRScheduler):
+            self._learning_rate.set_state_dict(schedule)
+        vars(self).update(fresh, _recorded={}, _parts=[])
+
+    load_state_dict = set_state_dict
+
+    def _saved_accumulators(self) -> Accumulators:
+        """Those that Paddle would have."""
+        return self._accumulators
+
+    def _start_afresh(self, parameters: Sequence[Tensor], saved: Accumulators) -> None:
+        """Drops all state, and takes out of `saved` what Paddle keeps and this class does not."""
+        self._accumulators = {}
 
     def get_lr(self) -> float:
         """The learning rate that the next step in the global scope uses."""
@@ -187,7 +271,8 @@ class Optimizer:
     ) -> list[Operation]:
         """Appends one update of each parameter that has a gradient, and returns the new ops."""
         if in_dynamic_mode():
-            self._update_now(params_grads)
+            for part, share in self._parts_for(params_grads):
+                part._update_now(share)
             return []
         pairs = [(p, g) for p, g in params_grads if g is not None and not p.stop_gradient]
         if not pairs:
@@ -199,7 +284,8 @@ class Optimizer:
         block = program.global_block()
         earlier = set(block.ops)
         with program_guard(program):
-            self._update(self._grad_clip, pairs)
+            for part, share in self._parts_for(pairs):
+                part._update(part._grad_clip, share)
         return [op for op in block.ops if op not in earlier]
 
     def _update(self, clip: Any, pairs: Sequence[Pair]) -> None:
@@ -251,34 +337,35 @@ class Optimizer:
         spec = fixed_spec(
             param.shape if shape is None else shape, param.dtype if dtype is None else dtype
         )
-        return self._slot(f"{param.name}_{name}", spec, fill_value)
+        if (key := (param.name, name)) not in self._accumulators:
+            self._accumulators[key] = Tensor(self._slot_name("_".join(key)), spec, persistable=True)
+        return declare(self._accumulators[key], Constant(fill_value).sample, "update")
 
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
         """What `_add_accumulator` has made."""
-        if (key := f"{param.name}_{name}") not in self._slots:
+        if (key := (param.name, name)) not in self._accumulators:
             raise ValueError(f"'{param.name}' has no accumulator '{name}' in this optimizer")
-        return self._slots[key]
+        return self._accumulators[key]
+
+    def _rate_tensor(self) -> Setting:
+        if self._rate is None:
+            self._rate = Setting(self._slot_name("learning_rate"), SCALAR, persistable=True)
+        return self._rate
 
     def _global_learning_rate(self) -> Tensor:
         """The `SCALAR` that holds the rate, declared in the default programs."""
-        if self._rate is None:
-            self._rate = Setting(self._slot_name("learning_rate"), SCALAR, persistable=True)
+        rate = self._rate_tensor()
         if isinstance(first := self._learning_rate, LRScheduler):
-            self._rate.source, first = first, first()
+            rate.source, first = first, first()
         self._startups.add(default_startup_program())
-        return declare(self._rate, Constant(first).sample, "update")
+        return declare(rate, Constant(first).sample, "update")
 
     def _create_param_lr(self, param_and_grad: Pair) -> Tensor:
         """The rate times the parameter's own factor, as a `SCALAR`."""
         parameter, rate = param_and_grad[0], self._global_learning_rate()
         factor = parameter.optimize_attr["learning_rate"] if isinstance(parameter, Parameter) else 1
+        factor = factor if self._rate_factor is None else self._rate_factor
         return rate if factor == 1 else rate.scale(factor)
-
-    def _slot(self, key: str, spec: TensorSpec, first: float = 0.0) -> Tensor:
-        """This optimizer's persistable tensor for `key`, declared in the default programs."""
-        if key not in self._slots:
-            self._slots[key] = Tensor(self._slot_name(key), spec, persistable=True)
-        return declare(self._slots[key], Constant(first).sample, "update")
 
     def _slot_name(self, key: str) -> str:
         return names.generate(f"{self._name}_{key}" if self._name else key)
@@ -308,17 +395,6 @@ def _require_distinct_names(parameters: Sequence[Tensor]) -> None:
 def is_own(code: Any) -> bool:
     """Whether a class or function is irgrad's, and so reads no state that is not known."""
     return code.__module__.startswith("irgrad.")
-
-
-def listed_parameters(parameters: Iterable[Tensor] | None) -> list[Tensor] | None:
-    if isinstance(parameters, Tensor):
-        raise TypeError("parameters must be a list of Tensors, not one Tensor")
-    listed = None if parameters is None else list(parameters)
-    if any(isinstance(each, dict) for each in listed or ()):
-        raise NotImplementedError(
-            "irgrad has no parameter groups: use ParamAttr, or two optimizers"
-        )
-    return listed and list(dict.fromkeys(listed))
 
 
 def _checked_rate(rate: Any) -> float:

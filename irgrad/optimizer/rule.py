@@ -15,18 +15,6 @@ def repeated(scalar: Value, x: Value) -> Value:
     return scalar.astype(x.dtype).broadcast_like(x)
 
 
-def require_fractions(**arguments: float) -> None:
-    for name, given in arguments.items():
-        if not 0 <= given < 1:
-            raise ValueError(f"{name} must be in [0, 1), but is {given}")
-
-
-def require_nonnegative(**arguments: float) -> None:
-    for name, given in arguments.items():
-        if not given >= 0:
-            raise ValueError(f"{name} must be at least 0, but is {given}")
-
-
 class RuleOptimizer(Optimizer):
     """A subclass gives `_updated`, which is written on values."""
 

@@ -34,6 +34,8 @@ class SGD(RuleOptimizer):
 class Momentum(RuleOptimizer):
     """Steps against a velocity, which adds up gradients and decays by `momentum`."""
 
+    _group_options = ("momentum", "use_nesterov", "rescale_grad")
+
     def __init__(
         self,
         learning_rate: float | LRScheduler = 0.001,

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from irgrad.frontend.arguments import reject, require_callable, require_choice
 from irgrad.frontend.chrome_trace import write_trace
+from irgrad.frontend.eager.trace import flush
 from irgrad.frontend.timeline import Timeline
 from irgrad.profiler.schedule import ProfilerState, Scheduler, to_scheduler
 from irgrad.profiler.tables import NANOSECONDS, SortedKeys, Total, format_tables, totals_of
@@ -90,12 +91,14 @@ class Profiler:
     def start(self) -> None:
         if self._step_start is not None:
             raise RuntimeError("the profiler is already started")
+        flush()
         self._begin_step()
 
     def step(self, num_samples: int | None = None) -> None:
         """Ends a step, in which `num_samples` examples were handled, and begins the next."""
         if self._step_start is None:
             raise RuntimeError("the profiler is not started: call start, or use it in a with block")
+        flush()  # eager work belongs to the step that asked for it
         self._steps, self._samples = self._steps + 1, self._samples + (num_samples or 0)
         self._nanoseconds += now() - self._step_start
         self._end_step(self._step_start)
@@ -107,7 +110,11 @@ class Profiler:
     def stop(self) -> None:
         """Ends the trace that is being recorded, if there is one."""
         start, self._step_start = self._step_start, None
-        if start is not None:
+        if start is None:
+            return
+        try:
+            flush()
+        finally:
             self._end_step(start)
             self.current_state = ProfilerState.CLOSED
             self._finish()

@@ -375,21 +375,6 @@ def test_training_without_fusion_gives_the_same_losses(exe, start, main):
     assert_allclose(*losses, 1e-4)
 
 
-def test_nan_check_raises_and_keeps_the_parameters(exe, start, parameter, stored):
-    w = parameter(0.0, "w")
-    paddle.assign(1 / w, w)
-    start()
-    paddle.set_flags({"FLAGS_check_nan_inf": True})
-    try:
-        assert paddle.get_flags("FLAGS_check_nan_inf") == {"FLAGS_check_nan_inf": True}
-        with pytest.raises(FloatingPointError, match=r"\['w'\]"):
-            exe.run()
-    finally:
-        paddle.set_flags({"FLAGS_check_nan_inf": False})
-    assert stored(w) == 0
-    assert exe.run(fetch_list=[w]) == [np.inf]
-
-
 def test_flags_that_would_not_act_are_refused():
     with pytest.raises(ValueError, match="FLAGS_other"):
         paddle.set_flags({"FLAGS_check_nan_inf": True, "FLAGS_other": 1})

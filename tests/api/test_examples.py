@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import irgrad as paddle
+from irgrad import static
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -63,3 +66,23 @@ def test_graph_attention_beats_a_vote_on_another_graph(example):
     graph, labels = attention.random_graph(rng, 2000)
     accuracy = np.mean(attention.classify(graph, rng) == labels)
     assert accuracy > np.mean(attention.vote(graph) == labels) + 0.1
+
+
+def test_the_reader_trains_alike_in_both_modes(example, in_float64, monkeypatch):
+    ocr, rng = example("ocr"), np.random.default_rng(0)
+    monkeypatch.setattr(ocr, "BATCH", 4)
+    digits = ocr.load_digits(rng)
+    batches = [ocr.write_strings(*digits, ocr.BATCH, rng)] * 3
+    batches = [(pictures.astype("float64"), texts) for pictures, texts in batches]
+    runs = []
+    for switch in paddle.enable_static, paddle.disable_static:
+        switch()
+        for steps in batches[:0], batches:
+            with static.program_guard(static.Program(), static.Program()):
+                runs.append(ocr.train(steps, len(batches)))
+    (first, _), (trained, losses), (eager_first, _), (eager_trained, eager_losses) = runs
+    np.testing.assert_equal(eager_first, first)
+    np.testing.assert_allclose(eager_losses, losses, 1e-10)
+    assert losses[-1] < losses[0]
+    for key, weight in trained.items():
+        np.testing.assert_allclose(eager_trained[key], weight, atol=1e-9, err_msg=key)

@@ -1,5 +1,7 @@
 """A layer's hooks, buffers and state, and the containers."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -111,3 +113,40 @@ def test_a_key_does_not_hide_a_method():
     assert list(layers.keys()) == ["eval", "keys"] and not layers.eval()["eval"].training
     weights = nn.ParameterDict({"items": layers["eval"].bias})
     assert list(weights.state_dict()) == [key for key, _ in weights.items()] == ["items"]
+
+
+def test_a_deep_copy_trains_apart_from_its_source():
+    paddle.disable_static()
+    first = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1D(2))
+    first.tied = nn.ParameterList([first[0].weight])
+    first[0].register_forward_post_hook(lambda layer, _, y: y + layer.weight.sum())
+    second, before = copy.deepcopy(first), first[0].weight.numpy()
+    assert second.tied[0] is second[0].weight
+    second[0](paddle.ones([1, 2])).sum().backward()
+    paddle.optimizer.Momentum(1, parameters=[*first.parameters(), *second.parameters()]).step()
+    np.testing.assert_array_equal(first[0].weight, before)
+    np.testing.assert_allclose(second[0].weight, before - 3, 1e-6)
+    second.clear_gradients()
+    assert not second[0].weight.grad.numpy().any()
+    second.zero_grad()
+    assert second[0].weight.grad is None
+
+
+def test_a_conversion_keeps_the_parameters_and_the_integers():
+    paddle.disable_static()
+    net = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1D(2))
+    net.register_buffer("order", paddle.arange(2))
+    optimizer = paddle.optimizer.SGD(1, net.parameters())
+    for dtype in "float32", "float64", "float32":
+        before = net.to(dtype=dtype)[1].bias.numpy()
+        assert {x.dtype.name for x in net.state_dict().values()} == {dtype, "int64"}
+        net(paddle.rand([4, 2], dtype)).sum().backward()
+        optimizer.step()
+        optimizer.clear_grad()
+        np.testing.assert_array_equal(net[1].bias, before - 4, strict=True)
+    assert [x.weight.dtype for x in net.double().float(nn.BatchNorm1D)] == ["f4", "f8"]
+
+
+def test_a_static_layer_keeps_its_dtype():
+    with pytest.raises(TypeError, match="their dtype is fixed"):
+        nn.Linear(1, 1).astype("float64")

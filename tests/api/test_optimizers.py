@@ -246,7 +246,6 @@ def test_a_subclasses_ops_are_left_out_for_evaluation(exe, start, stored, parame
     [
         (lambda w: Adamax(beta1=1), ValueError, "beta1 must be in"),
         (lambda w: RMSProp(0.1, epsilon=-1), ValueError, "epsilon must be at least 0"),
-        (lambda w: SGD(0.1, [{"params": [w]}]), NotImplementedError, "parameter groups"),
         (lambda w: nn.ClipGradByNorm(0), ValueError, "clip_norm must be positive"),
         (lambda w: nn.ClipGradByValue(-1), ValueError, "min <= max"),
         (lambda w: Optimizer(0.1).minimize(w * w), NotImplementedError, "_append_optimize_op"),

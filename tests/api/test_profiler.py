@@ -189,3 +189,15 @@ def test_misuse_is_named():
     }.items():
         with pytest.raises((ValueError, RuntimeError), match=message):
             call()
+
+
+def test_eager_steps_show_their_kernels():
+    paddle.disable_static()
+    x, results = paddle.ones([32, 32]), []
+    with profiler.Profiler(scheduler=(3, 5), on_trace_ready=lambda _: None) as watching:
+        for _ in range(6):
+            results.append((x @ x).sum())
+            watching.step()
+    (product,) = (kernel for kernel in watching.kernels() if "dot" in kernel.ops)
+    assert product.calls == 2 and "test_profiler.py" in product.place
+    assert [each.item() for each in results] == [32**3] * 6

@@ -416,7 +416,9 @@ def test_the_tools_read_a_saved_model(exe, main, affine, capsys, monkeypatch):
 
 def test_the_manuals_example_runs(capsys):
     manual = (Path(__file__).parents[2] / "docs" / "saving.md").read_text("utf-8")
-    exec(manual.split("```python")[1].split("```")[0], {})  # noqa: S102
+    paddle.disable_static()
+    for example in manual.split("```python")[1:]:
+        exec(example.split("```")[0], {})  # noqa: S102
     assert capsys.readouterr().out == "(1, 1)\n"
 
 

@@ -159,3 +159,17 @@ def test_damage_gives_nothing_but_the_one_error():
             loaded(data[:at])
         with suppress(SavedFileError):
             loaded(data[:at] + rng.bytes(1) + data[at + 1 :])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "bool"])
+def test_eager_tensors_come_back_as_tensors(dtype, tmp_path):
+    paddle.disable_static()
+    x, path = paddle.to_tensor(MATRIX).astype(dtype), tmp_path / "x"
+    for nest, take in [
+        (x, lambda got: got),
+        ({"x": x}, lambda got: got["x"]),
+        ({"a": [1, {"x": x}], "array": MATRIX}, lambda got: got["a"][1]["x"]),
+    ]:
+        paddle.save(nest, path)
+        np.testing.assert_array_equal(take(paddle.load(path)).numpy(), x.numpy(), strict=True)
+    assert isinstance(paddle.load(path)["array"], np.ndarray)

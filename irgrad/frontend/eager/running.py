@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from irgrad.frontend.eager.step import Step
 from irgrad.frontend.eager.template import Template
 from irgrad.frontend.mode import process
 from irgrad.frontend.static_recorder import module_of
+from irgrad.frontend.watching import run_watched, watchers
 
 if TYPE_CHECKING:
     from irgrad.frontend.eager.trace import Slot
@@ -39,10 +41,12 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
     key = tuple(calls), tuple([slot is None for slot in slots])
     if (step := _steps.get(key) or _compiled_if_due(key, arrays)) is not None:
         try:
+            if watchers:
+                return run_watched("compiled trace", partial(step.run, calls, arrays, slots))
             return step.run(calls, arrays, slots)
         except (IRError, MemoryError):
             pass  # nothing has changed, and the interpreter can tell what is still sound
-    interpret_calls(calls, arrays, slots)
+    run_watched("interpreted trace", lambda _: interpret_calls(calls, arrays, slots))
 
 
 def _compiled_if_due(key: tuple, arrays: Sequence[np.ndarray]) -> Step | None:
@@ -74,4 +78,4 @@ def run_alone(template: Template, arrays: list[np.ndarray]) -> list[np.ndarray]:
         template.runner = template.runner or False
         return results
     template.runner = template.runner or CompiledFunction(module_of(template.function))
-    return template.runner.run(arrays, ())
+    return run_watched("compiled call", partial(template.runner.run, arrays, ()))

@@ -14,6 +14,7 @@ from irgrad.dialects.specs import BOOL, TensorSpec, type_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.value import Value
 from irgrad.engine.compiler import CompiledFunction
+from irgrad.engine.kernel_info import LaunchLog
 from irgrad.frontend.eager.interpreting import Call, needed_calls
 from irgrad.frontend.static_recorder import main_function, module_of
 from irgrad_runtime.memory import aligned_copy
@@ -70,12 +71,18 @@ class Step:
         function.update_function_type()
         self.compiled = CompiledFunction(module_of(function))
 
-    def run(self, calls: list[tuple], arrays: list[np.ndarray], slots: list) -> None:
+    def run(
+        self,
+        calls: list[tuple],
+        arrays: list[np.ndarray],
+        slots: list,
+        log: list[LaunchLog] | None = None,
+    ) -> None:
         """As `running.run`. An error leaves all as it was."""
         state = _unshared(arrays, self.overwritten)
         is_done = np.zeros((), BOOL)
         try:
-            results = self.compiled.run([arrays[at] for at in self.inputs], (*state, is_done))
+            results = self.compiled.run([arrays[at] for at in self.inputs], (*state, is_done), log)
         except BaseException:
             if is_done:  # Ctrl-C came after the writes, so the old values are gone
                 self._settle(calls, arrays, slots, state, None)
