@@ -32,6 +32,7 @@ from irgrad.passes.specialize import Specialize
 from irgrad.passes.split_reductions import SplitReductions
 from irgrad.passes.targets import GPUS
 from irgrad.passes.vectorize import Vectorize
+from irgrad.passes.winograd import Winograd
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
@@ -49,6 +50,7 @@ PASSES: dict[str, type[ModulePass]] = {
         PermuteContractions,
         NarrowFactors,
         HoistInvariants,
+        Winograd,
         SplitReductions,
         Fuse,
         Schedule,
@@ -101,6 +103,7 @@ class Lower(ArgSpecConvertible):
             PermuteContractions(),
             *([NarrowFactors()] if self.target in GPUS else []),
             HoistInvariants(),  # after layout, to take its copies of weights too
+            Winograd(self.target),  # before its sums are split, which it needs less
             SplitReductions(self.target),  # after layout, which orders the summed axes
             Fuse(self.target, self.merge),
             Schedule(self.target),

@@ -22,6 +22,9 @@ TASK_ELEMENTS = 16384
 """About how many elements make it worth a task's overhead."""
 LONGEST_CHAIN = 1024
 """The most terms that one accumulator takes, which bounds its rounding error."""
+WINOGRAD_PARTS = 8
+WINOGRAD_RESULTS = 2**17 + 2**14
+"""A filter's gradient of this size makes enough tasks without parts."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ class _Splitter(Rewriter):
         names = bind("i", outer[len(parts) :]) | bind(
             "k", (*outer[:cut], start + inner[0], *inner[1:])
         )
-        maps = {name: apply_map(op.attrs[name], names) for name in op.map_names}
+        mapped = (*op.map_names, *op.attrs.keys() & {"slides"})
+        maps = {name: apply_map(op.attrs[name], names) for name in mapped}
         attrs = op.attrs | maps | {"over": inner_over, "shape": parts + shape}
         pieces = self.emit(type(op), *map(self.mapped, op.operands), **attrs)
         combine = "sum" if op.combine == "dot" else op.combine
@@ -100,6 +104,24 @@ def _part_length(extent: Size, limit: int) -> int:
     return next(divisors, even_part(extent, limit))
 
 
+def _places_per_part(op: FoldOp) -> int | None:
+    """Winograd's method sums in blocks too, and transforms each part back, so parts are few."""
+    over = op.attrs["over"]
+    folded = [
+        over[int(name[1:])] for name in extents.symbols(*op.attrs["slides"]) if name[0] == "k"
+    ]
+    if all(extent in (2, 3) for extent in folded):
+        return None  # they are taps
+    length, results = typical(product(over)), typical(op.spec.count)
+    parts = min(max(WINOGRAD_RESULTS // results, 1), WINOGRAD_PARTS)
+    if parts == 1:
+        return None
+    if not isinstance(product(over), int):
+        parts *= 4  # a batch that turns out small must still be shared
+    terms = max(-(-length // parts), LONGEST_CHAIN, 16 * typical(over[-1]))
+    return terms if length > terms else None
+
+
 def _terms_per_part(op: FoldOp) -> int | None:
     """How many terms each part should fold, or None to leave the op whole."""
     over = op.attrs["over"]
@@ -107,6 +129,8 @@ def _terms_per_part(op: FoldOp) -> int | None:
         return None
     results, length = typical(op.spec.count), typical(product(over))
     is_open = not isinstance(product(over), int)
+    if op.attrs.get("slides"):
+        return _places_per_part(op)
     if isinstance(op, ContractOp) and op.column_axis is not None:
         # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
         operands = sum(typical(spec_of(operand.type).count) for operand in op.operands)

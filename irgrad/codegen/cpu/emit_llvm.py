@@ -8,6 +8,7 @@ from irgrad.codegen.cpu.scatters import ScatterWriter
 from irgrad.codegen.cpu.tiles import TileWriter
 from irgrad.codegen.cpu.transposes import TransposeWriter
 from irgrad.codegen.cpu.vectors import VectorWriter
+from irgrad.codegen.cpu.winograd import WinogradWriter
 from irgrad.codegen.dynamic_step import DynamicStepWriter
 from irgrad.codegen.llvm import Function, Ref
 from irgrad.codegen.step import StepWriter, attach_code, read_arguments, signature_of
@@ -48,6 +49,8 @@ def _require_conversions(launch: LaunchOp, target: Target) -> None:
 def _choose_writer(launch: LaunchOp) -> type[VectorWriter]:
     if any(loop.owning_store for loop in launch.loops):
         return ScatterWriter
+    if launch.attrs["winograd"]:
+        return WinogradWriter
     if not launch.attrs["tile"]:
         return VectorWriter
     return TileWriter if launch.loops else TransposeWriter

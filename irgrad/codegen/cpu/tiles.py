@@ -12,26 +12,21 @@ from dataclasses import replace
 from functools import partial
 
 from irgrad.codegen.body import write_index
-from irgrad.codegen.cpu.vectors import Span, VectorWriter
-from irgrad.codegen.llvm import Integer, Ref, constant, element_of
+from irgrad.codegen.cpu.products import ProductWriter
+from irgrad.codegen.cpu.vectors import Span
+from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.dialects import extents
-from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size, product, stride
 from irgrad.dialects.kernel import AccessOp, LoadOp, LoopOp, StoreOp
-from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 
-MAX_SCRATCH_BYTES = 2**20
 PREFETCH_DISTANCE = 128
 """In bytes along the rows of a transposed factor, which is where the coming tiles read."""
 
 
-class TileWriter(VectorWriter):
+class TileWriter(ProductWriter):
     def write_task(self, task: Ref) -> None:
         launch, function = self.launch, self.function
-        (self.loop,) = launch.loops
-        self.dtype = spec_of(self.loop.results[0].type).dtype
-        self.element = element_of(self.dtype)
         self.reused, self.streamed = (
             op for factor in self.loop.yielded if isinstance(op := factor.owner, LoadOp)
         )
@@ -46,9 +41,13 @@ class TileWriter(VectorWriter):
         blocks = dict(zip(launch.axes, launch.attrs["block"], strict=True))
         self.tile_counts = [blocks[span.name] // self.tile[span.name] for span in self.rows]
         depth, over = launch.attrs["depth"], self.loop.attrs["over"]
-        self.sums = self._scratch(self.height * (product(self.tile_counts) if depth else 1))
+        self.sums = self.scratch(
+            self.width * self.height * (product(self.tile_counts) if depth else 1)
+        )
         self.panel_shape = (depth or over[0], *over[1:])
-        self.panel = self._scratch(product(self.panel_shape)) if launch.attrs["pack"] else None
+        self.panel = (
+            self.scratch(self.width * product(self.panel_shape)) if launch.attrs["pack"] else None
+        )
 
         def panels(_: Sequence[Ref]) -> Sequence[Ref]:
             columns = self.columns
@@ -59,13 +58,6 @@ class TileWriter(VectorWriter):
             )
 
         self.nest([span for span in spans if span.name in moving], [], panels)
-
-    def _scratch(self, rows: Size) -> Ref:
-        if not isinstance(rows, int) or rows * self.width * self.dtype.itemsize > MAX_SCRATCH_BYTES:
-            raise IRError(
-                f"its schedule needs scratch of {rows} rows, which is not small and fixed"
-            )
-        return self.function.stack(self.element, rows * self.width)
 
     def _write_panel(self, first_column: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
         """All the task's rows, for one tile's width of columns."""
@@ -238,6 +230,12 @@ class TileWriter(VectorWriter):
         function, element, lanes = self.function, self.element, self.lanes
         reads = self._row_reads()
 
+        def factor_of(indices: dict[str, Integer], distance: Size) -> Ref:
+            pointer = self.address(self.reused, self.symbols | indices)
+            return self.load(
+                function.offset(pointer, element, self.index(distance)), element, 1, None
+            )
+
         def step(sums: Sequence[Ref]) -> Sequence[Ref]:
             is_packed = self.panel is not None
             row = self._panel_row() if is_packed else self._streamed_row()
@@ -250,19 +248,9 @@ class TileWriter(VectorWriter):
             if self.reused.buffer.index in self.launch.attrs["prefetch"]:
                 first = self.address(self.reused, self.symbols | reads[0][0])
                 self.prefetch(function.offset(first, "i8", PREFETCH_DISTANCE), level=2)
-            totals, following = iter(sums), []
-            for indices, distance in reads:
-                pointer = self.address(self.reused, self.symbols | indices)
-                factor = self.load(
-                    function.offset(pointer, element, self.index(distance)), element, 1, None
-                )
-                following += [
-                    function.intrinsic("fmuladd", factor, vector, next(totals))
-                    for vector in vectors
-                ]
-            return following
+            return self.add_products(itertools.starmap(factor_of, reads), vectors, sums)
 
-        self._free_registers()
+        self.free_registers()
         sums = self.nest(
             self.summed, [constant(0, element, lanes)] * (len(reads) * len(masks)), step
         )
@@ -271,20 +259,7 @@ class TileWriter(VectorWriter):
             self._vector_at(self.tile_sums, row * self.width // lanes + number)
             for row, number in numbers
         ]
-        is_later = (
-            None if start == 0 else function.splat(function.binary("icmp ne", start, 0), lanes)
-        )
-        for place, total in zip(places, sums, strict=True):
-            if is_later is not None:
-                earlier = self.load(place, element, lanes, None, True)
-                total = function.select(is_later, function.binary("fadd", earlier, total), total)
-            self.store(place, total, None)
-
-    def _free_registers(self) -> None:
-        """Or LLVM keeps the epilogue's constants in registers, and the sums on the stack."""
-        prefix = "v" if self.target.name == "neon" else "xmm"
-        clobbered = ",".join(f"~{{{prefix}{number}}}" for number in range(self.target.registers))
-        self.function.effect(f'call void asm sideeffect "", "{clobbered}"()')
+        self.keep_sums(places, sums, None if start == 0 else function.binary("icmp ne", start, 0))
 
     def _tile_spans(self) -> list[Span]:
         """The part of the tile that is new, and inside the space."""
@@ -315,8 +290,4 @@ class TileWriter(VectorWriter):
             self.element,
             function.subtract(self.symbols[self.columns.name], self.first_column),
         )
-        return [
-            self.instructions.wrap(
-                self.load(pointer, self.element, self.lanes, None, True), self.dtype
-            )
-        ]
+        return [self.instructions.wrap(self.fetch(pointer), self.dtype)]

@@ -73,7 +73,9 @@ class LaunchOp(_NestOp):
     - `tile`: for a contraction or a transpose, how many indices of each axis are in registers;
     - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
     - `pack`: whether a task first copies a contraction's second operand to contiguous scratch;
-    - `prefetch`: the buffers, by position, that a contraction asks for ahead of their use.
+    - `prefetch`: the buffers, by position, that a contraction asks for ahead of their use;
+    - `winograd`: for a loop with `slides`, the height and the width of a tile of places;
+    - `chunk`: how many samples, rows, columns and channels of its image are transformed at once.
 
     For a GPU it writes `depth`, `lanes` (the consecutive elements that a thread takes) and these:
 
@@ -105,6 +107,8 @@ class LaunchOp(_NestOp):
         depth: int = 0,
         pack: bool = False,
         prefetch: tuple[int, ...] = (),
+        winograd: tuple[int, ...] = (),
+        chunk: tuple[int, ...] = (),
         team: int = 0,
         panel: tuple[int, ...] = (),
         along: tuple[str, ...] = (),
@@ -120,6 +124,8 @@ class LaunchOp(_NestOp):
             n.bit_count() != 1 or n < 0 for n in (*panel, team or 1)
         ):
             raise IRError("needs powers of two as its team and as the four sizes of its panel")
+        if (len(winograd), len(chunk)) not in ((0, 0), (2, 4)) or not set(winograd) <= {2, 3, 4}:
+            raise IRError("needs two sizes from 2 to 4 for winograd, and four for its chunk")
         named = (_PLACE.fullmatch(place) for place in places if isinstance(place, str))
         if len(places) not in (0, len(self.results)) or not all(named):
             raise IRError("needs a place for each result")
@@ -171,12 +177,20 @@ class LoopOp(_NestOp):
 
     Each entry of `combine` gives one result. `"dot"` takes two yielded terms and sums their
     products; the others take one. The extents in `over` may depend on the kernel's axes.
+
+    `slides` marks a convolution for Winograd's method. Each is the sum of an axis of the kernel and
+    one of the loop, and promises that the first factor depends on those two only through that sum.
     """
 
     name = "kernel.loop"
 
     def check(
-        self, *, axes: tuple[str, ...], over: Shape, combine: tuple[Combine, ...] = ()
+        self,
+        *,
+        axes: tuple[str, ...],
+        over: Shape,
+        combine: tuple[Combine, ...] = (),
+        slides: tuple[Size, ...] = (),
     ) -> None:
         if len(axes) != len(over) or self.body.args or not isinstance(self.parent_op(), LaunchOp):
             raise IRError("needs an extent for each axis, and a place directly in a kernel.launch")

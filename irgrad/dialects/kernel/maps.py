@@ -165,14 +165,24 @@ class MappedReduceOp(FoldOp):
 
 
 class ContractOp(FoldOp):
-    """The sum of the products of `a` at `lhs` and `b` at `rhs`. Halves give float32."""
+    """The sum of the products of `a` at `lhs` and `b` at `rhs`. Halves give float32.
+
+    `slides` is as for `kernel.loop`.
+    """
 
     name = "kernel.contract"
     map_names = ("lhs", "rhs")
 
     @staticmethod
     def infer(
-        a: TensorSpec, b: TensorSpec, *, over: Shape, lhs: Index, rhs: Index, shape: Shape
+        a: TensorSpec,
+        b: TensorSpec,
+        *,
+        over: Shape,
+        lhs: Index,
+        rhs: Index,
+        slides: Index = (),
+        shape: Shape,
     ) -> TensorSpec:
         require_same_dtype(a, b)
         require_kind(a, "fiu")
@@ -182,7 +192,7 @@ class ContractOp(FoldOp):
 
     @staticmethod
     def evaluate(
-        a: np.ndarray, b: np.ndarray, *, over: Shape, lhs: Index, rhs: Index, shape: Axes
+        a: np.ndarray, b: np.ndarray, *, over: Shape, lhs: Index, rhs: Index, shape: Axes, **_: Any
     ) -> np.ndarray:
         return _fold("dot", shape, over, (a, lhs), (b, rhs))
 

@@ -83,7 +83,8 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
         stored = [op for op in group.members if op in needed or op in outputs]
         launch, operands = KernelWriter(group, grouping, stored, on_gpu).launch()
         launch.operands = [rewriter.values[operand] for operand in operands]
-        simplify_axes(launch, keep_last=group.kind is Kind.TILED)
+        if not any(loop.attrs["slides"] for loop in launch.loops):
+            simplify_axes(launch, keep_last=group.kind is Kind.TILED)
         rewriter.block.add_op(launch)
         for op, result in zip(stored, launch.results, strict=True):
             rewriter.replace(op.results[0], result)

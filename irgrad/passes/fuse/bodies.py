@@ -12,6 +12,7 @@ from irgrad.dialects.extents import Size, ceildiv, flatten, is_nonnegative, prod
 from irgrad.dialects.families import Bounds, Index, PointwiseOp, ViewOp
 from irgrad.dialects.kernel import FoldOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
 from irgrad.dialects.kernel.grids import identity
+from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import OPS, Op, TensorOp
 from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of
@@ -89,6 +90,7 @@ class KernelWriter:
 
     def _write_stage(self, over: Shape, ops: Sequence[Operation]) -> None:
         folds = [op for op in ops if isinstance(op, FoldOp)]
+        slides: list[Size] = []
 
         def body(inner: Index) -> list[SSAValue]:
             terms = []
@@ -96,11 +98,14 @@ class KernelWriter:
                 own = reshape_index(inner, over, fold_extents(op, self._index(op)))
                 reads = fold_reads(op, self._index(op), own)
                 terms += [self._cast(self._element(x, at), op.spec.dtype) for x, at in reads]
+                names = bind("i", self._index(op)) | bind("k", own)
+                slides.extend(apply_map(op.attrs.get("slides", ()), names))
             self._store_all((op, self._index(op, inner, over)) for op in ops if op not in folds)
             return terms
 
-        results = self._loop(over, body, folds)
-        self.scalars.update(zip(folds, results, strict=True))
+        loop = self._loop(over, body, folds)
+        loop.attrs["slides"] = tuple(slides)
+        self.scalars.update(zip(folds, loop.results, strict=True))
 
     def _write_concat(self, op: core.ConcatOp) -> Shape:
         axis, shape = op.attrs["axis"], op.spec.shape
@@ -164,7 +169,7 @@ class KernelWriter:
 
     def _loop(
         self, over: Shape, body: Callable[[Index], list[SSAValue]], folds: Sequence[FoldOp] = ()
-    ) -> Sequence[SSAValue]:
+    ) -> LoopOp:
         names = tuple(f"k{len(self.inner_names) + at}" for at in range(len(over)))
         self.inner_names.update(names)
         self.block = Block()
@@ -176,7 +181,7 @@ class KernelWriter:
             loop := LoopOp.make((), attrs, types, self.location, [Region(self.block)])
         )
         self.block = self.outer
-        return loop.results
+        return loop
 
     def _row_shape(self, op: Operation) -> Shape:
         """The part of a member's shape that lies in one row: empty unless the member is wide."""

@@ -49,6 +49,14 @@ def _is_streamable_view(op: Operation, position: int) -> bool:
     return any(stride(at, name) == 1 for name in {name[0]: name for name in names}.values())
 
 
+def _transforms_image(op: Operation) -> bool:
+    """Winograd's method passes over its image about once, so may pad and compute it on the way."""
+    if not isinstance(op, ContractOp) or not op.attrs["slides"]:
+        return False
+    view = op.operands[0].owner
+    return not isinstance(view, MapOp) or _is_streamable_view(op, 0)
+
+
 def choose_roots(
     ops: Iterable[Operation], outputs: Collection[Operation], on_gpu: bool
 ) -> set[Operation]:
@@ -77,6 +85,9 @@ def choose_roots(
         for position, operand in enumerate(op.operands):
             if on_gpu and is_tiled(op) and _is_streamable_view(op, position):
                 make_root(operand, ViewOp)
+            elif position == 0 and _transforms_image(op):
+                if tree_of(operand).cost > CHEAP_COST:
+                    make_root(operand, ViewOp)
             elif (
                 is_tiled(op)
                 or (position == 0 and (inherits(op) or _is_gather(op)))

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from irgrad.dialects.kernel import LaunchOp
+from irgrad.dialects.op import Attrs
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.schedule.panels import choose_panels, has_panels
 from irgrad.passes.schedule.teams import choose_teams
 from irgrad.passes.schedule.tiles import choose_tiles, has_register_tile
 from irgrad.passes.schedule.vectors import choose_vectors
-from irgrad.passes.targets import GPUS, Gpu, find_target
+from irgrad.passes.schedule.winograd import Convolution, choose_winograd
+from irgrad.passes.targets import GPUS, Gpu, Target, find_target
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,14 @@ class Schedule(FunctionPass):
         target = find_target(self.target)
         for op in function.walk():
             if isinstance(op, LaunchOp):
-                choose = choose_tiles if has_register_tile(op) else choose_vectors
                 kept = {name: op.attrs[name] for name in ("space", "inherits", "places")}
-                op.attrs = op.defaults | kept | choose(op, target)
+                op.attrs = op.defaults | kept | _choose(op, target)
+
+
+def _choose(launch: LaunchOp, target: Target) -> Attrs:
+    if convolution := Convolution.in_kernel(launch):
+        return choose_winograd(launch, convolution, target)
+    return (choose_tiles if has_register_tile(launch) else choose_vectors)(launch, target)
 
 
 def _schedule_for_gpu(function: FuncOp, gpu: Gpu) -> None:

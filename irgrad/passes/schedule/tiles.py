@@ -72,7 +72,7 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
     )
 
     after = sum(op_cost(op, {column: columns}, lanes) for op in launch.body.ops)
-    cycles = length * _step_cycles(height, vectors) + height * vectors * after // SLOTS_PER_CYCLE
+    cycles = length * step_cycles(height, vectors) + height * vectors * after // SLOTS_PER_CYCLE
     if pack or depth:
         block = _panel_block(launch, row_axes, tile, int(cycles))
     else:
@@ -136,7 +136,7 @@ def _tiles(
         yield from ((rows, vectors) for rows in choices)
 
 
-def _step_cycles(rows: int, vectors: int) -> float:
+def step_cycles(rows: int, vectors: int) -> float:
     loads = rows + vectors
     # A little for each load and for the loop itself favours the larger of two tiles at the peak.
     return max(rows * vectors / PORTS, loads / PORTS, LATENCY) + loads / 16 + 0.5
@@ -152,7 +152,7 @@ def _cycles(
     return (
         tiles
         * scattered
-        * (panels * _step_cycles(height, vectors) + (rest and _step_cycles(height, rest)))
+        * (panels * step_cycles(height, vectors) + (rest and step_cycles(height, rest)))
     )
 
 

@@ -1,0 +1,129 @@
+"""The `winograd` pass."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+
+from irgrad.dialects import extents
+from irgrad.dialects.extents import Size, axes, stride
+from irgrad.dialects.kernel import ContractOp
+from irgrad.dialects.kernel.maps import apply_map, bind
+from irgrad.dialects.op import Attrs, TensorOp
+from irgrad.dialects.value import Value
+from irgrad.passes.estimates import typical
+from irgrad.passes.rewriting import FunctionPass, Rewriter
+from irgrad.passes.schedule.winograd import Convolution, direct_cycles, plan
+from irgrad.passes.targets import Target, find_machine
+
+LEAST_CYCLES = 100_000
+"""A smaller convolution is not worth the longer time that its kernel takes to compile."""
+MOST_SHARE = 0.8
+"""The estimate must be at most this share of the direct method's."""
+
+
+@dataclass(frozen=True)
+class Winograd(FunctionPass):
+    """Marks the convolutions, and their gradients, that are quicker by Winograd's method.
+
+    The mark is the attribute `slides`, and changes no meaning. It takes a window of two or three
+    taps along each of the last two axes of an image. A stride that divides the window is first made
+    an axis of its own, so that a window of 4 at stride 2 is two windows of 2. It does nothing for
+    a GPU.
+
+    target: The machine to choose for.
+    """
+
+    name = "winograd"
+    target: str = "host"
+
+    def apply_to(self, function: FuncOp) -> None:
+        target = find_machine(self.target)
+        if isinstance(target, Target) and any(isinstance(x, ContractOp) for x in function.walk()):
+            _Marker(function, target).run()
+
+
+class _Marker(Rewriter):
+    moves_ops = True
+
+    def __init__(self, function: FuncOp, target: Target) -> None:
+        super().__init__(function)
+        self.target = target
+
+    def rewrite(self, op: TensorOp) -> Value | None:
+        if not isinstance(op, ContractOp) or op.column_axis is None or op.attrs["slides"]:
+            return None
+        attrs = _with_slides(op.attrs)
+        if attrs is None or not self._pays(attrs, op.spec.dtype.itemsize):
+            return None
+        marked = self.emit(ContractOp, *map(self.mapped, op.operands), **attrs)
+        return marked if marked.shape == op.spec.shape else marked.reshape(op.spec.shape)
+
+    def _pays(self, attrs: Attrs, itemsize: int) -> bool:
+        convolution = Convolution.of(
+            bind("i", attrs["shape"]),
+            bind("k", attrs["over"]),
+            attrs["slides"],
+            *(extents.symbols(*attrs[name]) for name in ContractOp.map_names),
+        )
+        if convolution is None:
+            return False
+        direct = direct_cycles(convolution, self.target, itemsize)
+        own = plan(convolution, self.target, itemsize).cycles
+        return direct >= LEAST_CYCLES and own <= MOST_SHARE * direct
+
+
+def _with_slides(attrs: Attrs) -> Attrs | None:
+    """The same contraction, in which places and taps move the window by equal steps."""
+    if len(attrs["lhs"]) < 4 or extents.axes_in(*attrs["over"]):
+        return None
+    for position in (-3, -2):
+        if (pair := _moving_pair(attrs, attrs["lhs"][position])) is None:
+            return None
+        (_, step), (tap, gap) = pair
+        if gap == -step:
+            attrs = _reversed(attrs, tap)
+        elif gap == 1 and step > 1 and _extent(attrs, tap) % step == 0:
+            attrs = _split(attrs, tap, step)
+        elif gap != step:
+            return None
+    slides = []
+    for at in attrs["lhs"][-3:-1]:
+        if (pair := _moving_pair(attrs, at)) is None:
+            return None
+        slides.append(sum(extents.symbol(name) for name, _ in pair))
+    return attrs | {"slides": tuple(slides)}
+
+
+def _moving_pair(attrs: Attrs, position: Size) -> list[tuple[str, int]] | None:
+    """The place and the tap that a position in the image is linear in, each with its step."""
+    steps = [(name, stride(position, name)) for name in sorted(extents.axes_in(position))]
+    linear = [(name, step) for name, step in steps if isinstance(step, int)]
+    nests = [[(name, step) for name, step in linear if name[0] == prefix] for prefix in "ik"]
+    if not all(nests):
+        return None
+    pair = [max(nest, key=lambda each: abs(each[1])) for nest in nests]  # a phase steps less
+    return sorted(pair, key=lambda each: -typical(_extent(attrs, each[0])) * abs(each[1]))
+
+
+def _extent(attrs: Attrs, name: str) -> Size:
+    return (bind("i", attrs["shape"]) | bind("k", attrs["over"]))[name]
+
+
+def _substituted(attrs: Attrs, names: dict[str, Size]) -> Attrs:
+    return attrs | {name: apply_map(attrs[name], names) for name in ContractOp.map_names}
+
+
+def _reversed(attrs: Attrs, tap: str) -> Attrs:
+    extent = _extent(attrs, tap)
+    return _substituted(attrs, {tap: extent - 1 - extents.axis(tap, extent)})
+
+
+def _split(attrs: Attrs, tap: str, period: int) -> Attrs:
+    """The axis `tap` as two, of which the second is the phase within a period."""
+    prefix, at = tap[0], int(tap[1:])
+    nest = "shape" if prefix == "i" else "over"
+    old = attrs[nest]
+    new = (*old[:at], old[at] // period, period, *old[at + 1 :])
+    index = axes(prefix, new)
+    joined = (*index[:at], index[at] * period + index[at + 1], *index[at + 2 :])
+    return _substituted(attrs, bind(prefix, joined)) | {nest: new}

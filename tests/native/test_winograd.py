@@ -1,0 +1,84 @@
+"""Convolutions by Winograd's method: every tail of a tile, a chunk and a task, and the rounding."""
+
+import numpy as np
+import pytest
+from differential import build, check_compiled, cpu_targets, symbolic, with_gradient
+
+from irgrad.passes import winograd
+
+targets = pytest.mark.parametrize("target", cpu_targets("avx512", "avx2", "neon"))
+
+
+@pytest.fixture
+def everywhere(monkeypatch):
+    """Uses the method wherever it can be used, so that the cases can be small."""
+    monkeypatch.setattr(winograd, "LEAST_CYCLES", 0)
+    monkeypatch.setattr(winograd, "MOST_SHARE", np.inf)
+
+
+def convolve(x, w, **geometry):
+    ones = (1,) * (x.rank - 2)
+    defaults = {"stride": ones, "dilation": ones, "low": ones, "high": ones}
+    return x.emitter.call("core.conv", x, w, **defaults | geometry)
+
+
+def count_marked(module, target="host"):
+    return str(module.apply(f"lower{{target={target}}}")).count("winograd = ")
+
+
+@targets
+@pytest.mark.parametrize("seed", range(14))
+def test_awkward_sizes(seed, target, everywhere):
+    rng = np.random.default_rng([seed, len(target)])
+    rank, groups = int(rng.choice([2, 2, 2, 2, 3])), int(rng.choice([1, 1, 1, 2]))
+    inputs, outputs = rng.choice([2, 16, 19, 32, 45, 83][: 6 if rank < 3 else 3], 2).tolist()
+    stride = tuple(rng.choice([1, 1, 1, 2], rank).tolist())
+    window = [step * int(rng.choice([2, 3, 3])) for step in stride]
+    low, high = (tuple(rng.choice([0, 1, 1, 2], rank).tolist()) for _ in range(2))
+    space = [size + int(rng.integers(7, 22 if rank < 3 else 9)) for size in window]
+    shapes = [
+        [int(rng.choice([1, 2, 7] if rank < 3 else [1, 2])), *space, groups * inputs],
+        [groups * outputs, inputs, *window],
+    ]
+    dtype = rng.choice(["float32", "float32", "float64"])
+    arrays = [rng.normal(size=shape).astype(dtype) for shape in shapes]
+
+    def layer(x, w):
+        image = (x * 2 + 1).transpose([0, rank + 1, *range(1, rank + 1)])
+        y = convolve(image, w, groups=groups, stride=stride, low=low, high=high)
+        return (y / 64).tanh()
+
+    axes = [(0, axis) for axis in range(rank + 1) if rng.random() < 0.25]
+    module, arrays = with_gradient(build(layer, *arrays, open_axes=axes), arrays)
+    module = symbolic(module, arrays)
+    assert count_marked(module, target) >= 2
+    check_compiled(module, arrays, target)
+
+
+@pytest.mark.parametrize("shape", [(1, 16, 150, 41), (1, 16, 9, 203), (37, 32, 13, 13)])
+def test_a_sum_in_parts(shape):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=each).astype("float32") for each in (shape, (32, shape[1], 3, 3))]
+    module, arrays = with_gradient(build(convolve, *arrays), arrays)
+    assert count_marked(module) >= 2
+    check_compiled(module, arrays)
+
+
+# The worst that PyTorch 2.13 and JAX 0.10 do on these layers, for y, dx and dw, in units of 1e-7.
+PEER_ERRORS = (3.95, 5.55, 11.88)
+
+
+@pytest.mark.parametrize(("channels", "size"), [(16, 32), (32, 16), (64, 16), (64, 15), (128, 6)])
+def test_rounding(channels, size):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(16, channels, size, size)).clip(0).astype("float32")
+    w = rng.normal(size=(channels, channels, 3, 3)).astype("float32")
+    module, arrays = with_gradient(build(convolve, x, w), [x, w])
+    assert count_marked(module) == 3
+    wide = [array.astype("float64") for array in arrays]
+    exact = with_gradient(build(convolve, *wide[:2]), wide[:2])[0].interpret(*wide)
+    errors = [
+        np.linalg.norm(got - right) / np.linalg.norm(right) / 1e-7
+        for got, right in zip(module.compile()(*arrays), exact, strict=True)
+    ]
+    assert np.less_equal(errors, PEER_ERRORS).all(), errors
