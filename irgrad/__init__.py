@@ -6,6 +6,7 @@ from irgrad import autograd as autograd
 from irgrad import device as device
 from irgrad import geometric as geometric
 from irgrad import incubate as incubate
+from irgrad import jit as jit
 from irgrad import linalg as linalg
 from irgrad import metric as metric
 from irgrad import nn as nn

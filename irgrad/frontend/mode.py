@@ -23,6 +23,8 @@ class _Process:
 class _Thread(threading.local):
     capture: Capture | None = None
     """While there is one, this thread's calls build its program."""
+    call_layer: Callable[..., Any] | None = None
+    """While `to_static` records, it calls each layer in the place of `Layer.__call__`."""
     grad_enabled = True
 
 

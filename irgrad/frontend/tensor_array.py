@@ -15,6 +15,17 @@ from irgrad.frontend.static_recorder import StaticRecorder, retyped
 from irgrad.frontend.tensor import Tensor
 
 
+def with_entry(rows: Value, index: Value, entry: Value) -> Value:
+    """`rows`, whose number is open, with `entry` at `index`. They grow by zeros to reach it."""
+    emit, count = rows.emitter.emit, rows.size(0)
+    if not entry.spec.is_static or entry.shape != rows.shape[1:]:
+        # No size may shrink in the pad, so equal element counts here mean equal shapes.
+        count = emit(DimOp, rows.reshape((count, *entry.sizes)), axis=0)
+    length = count.maximum(index.maximum(0) + 1)  # a write into no rows would go unchecked
+    grown = emit(PadOp, rows, start=(0,) * rows.rank, shape=(length, *entry.sizes))
+    return emit(ScatterSetOp, grown, entry, index)
+
+
 class TensorArray:
     """Entries of one type, held as one tensor whose first axis is open. It changes in place."""
 
@@ -62,14 +73,8 @@ class TensorArray:
     def write(self, recorder: StaticRecorder, index: Value, x: Tensor) -> None:
         entry = recorder.read(x)
         rows, shape = self._prepare(recorder, entry.spec)
-        entry, old = retyped(entry, entry.spec.with_shape(shape)), recorder.read(rows)
-        count = old.size(0)
-        if not entry.spec.is_static or entry.shape != old.shape[1:]:
-            # No size may shrink in the pad, so equal element counts here mean equal shapes.
-            count = recorder.emit(DimOp, old.reshape((count, *entry.sizes)), axis=0)
-        length = count.maximum(index.maximum(0) + 1)  # a write into no rows would go unchecked
-        grown = recorder.emit(PadOp, old, start=(0,) * old.rank, shape=(length, *entry.sizes))
-        self._set(recorder, rows, recorder.emit(ScatterSetOp, grown, entry, index), x)
+        entry = retyped(entry, entry.spec.with_shape(shape))
+        self._set(recorder, rows, with_entry(recorder.read(rows), index, entry), x)
 
     def assign(self, recorder: StaticRecorder, other: TensorArray) -> None:
         """Takes on the entries of another array."""

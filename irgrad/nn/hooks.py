@@ -42,12 +42,18 @@ class Hooks:
     after: list[Hook] = field(default_factory=list)
     state: list[Hook] = field(default_factory=list)
 
-    def call(self, layer: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self,
+        layer: Any,
+        forward: Callable[..., Any],
+        inputs: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
         output, called = None, []
         try:
             for hook in tuple(self.before):
                 inputs, kwargs = _new_arguments(hook, layer, inputs, kwargs)
-            output = layer.forward(*inputs, **kwargs)
+            output = forward(*inputs, **kwargs)
             for hook in tuple(self.after):
                 called.append(hook)
                 result = hook(layer, inputs, kwargs, output)

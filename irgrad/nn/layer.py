@@ -14,6 +14,7 @@ from irgrad.frontend import names
 from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.contents import convert_all, set_all
 from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.mode import thread
 from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.nn.hooks import Hook, HookHandle, Hooks
@@ -87,9 +88,11 @@ class Layer:
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        if thread.call_layer is not None:
+            return thread.call_layer(self, *inputs, **kwargs)
         if self._hooks is None:
             return self.forward(*inputs, **kwargs)
-        return self._hooks.call(self, inputs, kwargs)
+        return self._hooks.call(self, self.forward, inputs, kwargs)
 
     def _own_hooks(self) -> Hooks:
         self._hooks = self._hooks or Hooks()

@@ -17,6 +17,7 @@ from irgrad.nn.parameters import create_parameter
 from irgrad.optimizer.averaging import ExponentialMovingAverage
 from irgrad.static import nn
 from irgrad.static.custom import py_func
+from irgrad.static.input_spec import InputSpec
 from irgrad.static.io import (
     deserialize_program,
     is_persistable,
@@ -42,6 +43,7 @@ __all__ = [
     "CompiledProgram",
     "Executor",
     "ExponentialMovingAverage",
+    "InputSpec",
     "Program",
     "Scope",
     "Variable",

@@ -37,7 +37,7 @@ def save(program: Program, model_path: PathLike, protocol: int = 4) -> None:
     """
     require_program(program)
     saved = saving.pack_checkpoint(program, _chosen(program))
-    saving.write_file(_file(model_path, "checkpoint"), saved)
+    saving.write_file(file_for(model_path, "checkpoint"), saved)
 
 
 def load(
@@ -126,7 +126,7 @@ def save_inference_model(
     reject(legacy_format=legacy_format, skip_prune_program=skip_prune_program)
     saved, weights = _packed(program, feed_vars, fetch_vars)
     saved.tensors = saving.stored_values(weights)
-    saving.write_file(_file(path_prefix, "inference"), saved)
+    saving.write_file(file_for(path_prefix, "inference"), saved)
 
 
 def load_inference_model(
@@ -139,7 +139,7 @@ def load_inference_model(
     """Puts a model's weights in the global scope, and returns `[program, input names, outputs]`."""
     _require_executor(executor)
     reject(model_filename=model_filename, params_filename=params_filename)
-    saved = saving.read_file(_file(path_prefix, "inference"))
+    saved = saving.read_file(file_for(path_prefix, "inference"))
     program, inputs = saving.unpack_model(saved)
     specs = _chosen(program)
     write_all(specs, saved.select(specs))
@@ -200,7 +200,7 @@ def _specs(tensors: Tensor | Iterable[Tensor]) -> dict[str, TensorSpec]:
     return {each.name: each.spec for each in listed}
 
 
-def _file(prefix: PathLike, kind: str) -> Path:
+def file_for(prefix: PathLike, kind: str) -> Path:
     """A path that ends in `.safetensors` is the whole name. Any other is the start of one."""
     text = file_name(prefix)
     return Path(text if text.endswith(".safetensors") else f"{text}.{kind}.safetensors")
@@ -209,7 +209,7 @@ def _file(prefix: PathLike, kind: str) -> Path:
 def _read_state(path: PathLike, names: Collection[str] | None) -> Saved:
     """A checkpoint if there is one, or else the folder or file that `save_vars` wrote there."""
     if Path(f"{os.fsdecode(path)}.checkpoint.safetensors").exists() or not os.path.exists(path):
-        return saving.read_file(_file(path, "checkpoint"))
+        return saving.read_file(file_for(path, "checkpoint"))
     return saving.read_folder(Path(path), names) if os.path.isdir(path) else saving.read_file(path)
 
 

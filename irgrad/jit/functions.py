@@ -1,0 +1,51 @@
+"""Readies a Python function for a call during a recording."""
+
+from collections.abc import Callable
+from functools import partial
+from types import CellType, FunctionType, MethodType
+from typing import Any
+
+from irgrad.jit import source
+from irgrad.jit.places import Cell, Entry, Member
+from irgrad.jit.tracer import current
+from irgrad.jit.trust import is_user_function, python_flow
+
+
+def prepared(function: FunctionType) -> Callable[..., Any]:
+    """The converted form of a user's function. Its globals, cells and defaults get guards."""
+    if source.is_converted(function):
+        return function
+    tracer = current()
+    for name in source.global_names(function.__code__):
+        tracer.read(Entry(function.__globals__, name))
+    for cell in function.__closure__ or ():
+        tracer.adopt(cell)
+        tracer.read(Cell(cell))
+    for name in ("__code__", "__defaults__", "__kwdefaults__"):
+        if getattr(function, name) is not None:
+            tracer.read(Member(function, name))
+    return source.converted(function, keeps_flow=function in python_flow)
+
+
+def wrapped_user_code(function: Any) -> bool:
+    """Whether it is a library's wrapper around a user's function, as a decorator makes."""
+    cells = function.__closure__ if isinstance(function, FunctionType) else None
+    contents = (Cell(cell).read() for cell in cells or ())
+    return any(is_user_callable(item) for item in contents)
+
+
+def is_user_callable(item: Any) -> bool:
+    if isinstance(item, MethodType):
+        return is_user_callable(item.__func__)
+    if isinstance(item, partial):
+        return is_user_callable(item.func)
+    return is_user_function(item)
+
+
+def rewrapped(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType:
+    """A copy of a library's wrapper, which calls the converted form of the user's function."""
+    cells = (
+        CellType(convert(inner)) if is_user_callable(inner := Cell(cell).read()) else cell
+        for cell in wrapper.__closure__ or ()
+    )
+    return source.with_code(wrapper, wrapper.__code__, tuple(cells))

@@ -1,0 +1,65 @@
+"""Reads of variables, assignments to outer ones, and what else converted statements report."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from types import FunctionType
+from typing import Any
+
+from irgrad.dialects.errors import IRError
+from irgrad.frontend.tensor import Tensor
+from irgrad.jit import scalars
+from irgrad.jit.layouts import Lost, Maybe
+from irgrad.jit.places import Cell, Entry
+from irgrad.jit.tracer import ConversionError, Restart, current, raising_place, refuse
+from irgrad.tensor.indexing import gather
+
+
+def defined(value: Any, name: str) -> Any:
+    """What a variable or an attribute holds, if a program can use that."""
+    if isinstance(value, Lost):
+        refuse(f"'{name}' is used after a branch or a loop, but {value.reason}")
+    if not isinstance(value, Maybe):
+        return value
+    position = (~value.is_set).astype("int64")
+
+    def checked(item: Any) -> Any:
+        """Fails the run, with an index out of range, if the variable has no value."""
+        if not isinstance(item, Tensor):
+            return item
+        same = gather(item.unsqueeze(0), position)
+        current().note_aliases([item, same])
+        return scalars.as_number(same) if scalars.is_traced(item) else same
+
+    return checked(value.value) if isinstance(value.value, Tensor) else value.value
+
+
+def result(value: Any) -> Any:
+    """What a function returns. Every path has assigned to it."""
+    return value.value if isinstance(value, Maybe) else defined(value, "the result")
+
+
+def will_assign(uses_cells: FunctionType, global_names: Sequence[str]) -> None:
+    """Comes at the start of a function with `nonlocal` or `global` statements."""
+    tracer = current()
+    for cell in uses_cells.__closure__ or ():
+        if tracer.is_outer(cell):
+            tracer.will_write(Cell(cell))
+    for name in global_names:
+        tracer.will_write(Entry(uses_cells.__globals__, name))
+
+
+def imported(function: FunctionType, module: str, names: Sequence[str]) -> None:
+    members = vars(importlib.import_module(module, function.__globals__.get("__package__")))
+    for name in names:
+        current().read(Entry(members, name))
+
+
+def caught() -> None:
+    """Starts an `except` block, which must not see an error that only recording can cause."""
+    error = sys.exception()
+    if isinstance(error, ConversionError | Restart):
+        raise error
+    if isinstance(error, IRError | TypeError | RuntimeError):
+        message = f"cannot convert code that catches {type(error).__name__}"
+        raise ConversionError(message, raising_place(error)) from error
