@@ -49,8 +49,13 @@ def load(
     """
     reject(model_filename=model_filename, params_filename=params_filename)
 
-    def wrap(array: np.ndarray) -> Any:
-        return to_tensor(array) if in_dynamic_mode() and not return_numpy else array
+    def wrap(array: np.ndarray, name: object) -> Any:
+        if return_numpy or not in_dynamic_mode():
+            return array
+        tensor = to_tensor(array)
+        if isinstance(name, str):
+            tensor.name = name
+        return tensor
 
     if isinstance(path, BytesIO):
         loaded = state_files.read(path, "<bytes>", wrap, safetensors)

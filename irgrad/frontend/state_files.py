@@ -20,8 +20,8 @@ _SLICES = "UnpackBigParamInfor@@"
 _BFLOAT16_BITS = np.dtype("uint16")
 """How Paddle pickles bfloat16."""
 
-Wrap = Callable[[np.ndarray], Any]
-"""Makes what the user gets of an array that stands for a tensor."""
+Wrap = Callable[[np.ndarray, object], Any]
+"""Makes what the user gets of an array that stands for a tensor, given any saved name."""
 
 
 def _plain(item: Any) -> Any:
@@ -122,7 +122,7 @@ def _from_pickle(obj: Any, wrap: Wrap) -> Any:
         if isinstance(array, np.ndarray) and id(array) not in made:
             is_bits = name is not None and array.dtype == _BFLOAT16_BITS
             typed = array.view(BFLOAT16) if is_bits else array
-            made[id(array)] = wrap(typed) if typed.dtype in ELEMENT_TYPES else array
+            made[id(array)] = wrap(typed, name) if typed.dtype in ELEMENT_TYPES else array
         return made.get(id(array), array)
 
     if isinstance(obj, dict):
@@ -141,7 +141,7 @@ def read(stream: BinaryIO, file: str, wrap: Wrap, only_safetensors: bool) -> Any
     stream.seek(start)
     if is_safetensors or only_safetensors:
         contents = saved.read(io.BytesIO(stream.read()), file, foreign_ok=True)
-        return {key: wrap(x) for key, x in contents.tensors.items()} | contents.extras
+        return {key: wrap(x, None) for key, x in contents.tensors.items()} | contents.extras
     try:
         return _from_pickle(pickles.read(stream), wrap)
     except IRError as error:

@@ -49,6 +49,9 @@ class _Container(Layer):
         if self._entries.pop(name, None) is None:
             super().__delattr__(name)
 
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *filter(str.isidentifier, self._entries)]
+
     def __len__(self) -> int:
         return len(self._entries)
 
@@ -103,7 +106,8 @@ class _List(_Container):
     def __delitem__(self, key: int | slice | str) -> None:
         for name in list(self._entries)[key] if isinstance(key, slice) else [self._key(key)]:
             del self._entries[name]
-        self._renumber(self._entries.items())
+        if not isinstance(self, Sequential):  # in which, as in Paddle, the state keeps its keys
+            self._renumber(self._entries.items())
 
     def __add__(self, others: Iterable[Any]) -> Any:
         return self[:].extend(others)

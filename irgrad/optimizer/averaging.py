@@ -39,8 +39,6 @@ class _Average:
 
     def __init__(self, parameters: Iterable[Tensor] | None, name: str | None) -> None:
         given, _ = read_parameters(parameters)
-        if given is None and in_dynamic_mode():
-            raise ValueError("in eager mode an average needs parameters=, such as a layer's")
         self._parameters = [
             each
             for each in require_tensors(
@@ -149,6 +147,8 @@ class ModelAverage(_Average):
                 "needs 0 <= min_average_window <= max_average_window, "
                 f"but gets {min_average_window} and {max_average_window}"
             )
+        if parameters is None and in_dynamic_mode():
+            raise ValueError("in eager mode an average needs parameters=, such as a layer's")
         super().__init__(parameters, name)
         self._window = average_window_rate, min_average_window, max_average_window
         self._steps = self._slot("num_updates")
@@ -168,6 +168,10 @@ class ModelAverage(_Average):
         if self._recorded is None or not self._recorded.is_current():
             self._recorded = record_update(lambda _: self._update(), [], False)
         self._recorded([])
+
+    def minimize(self, loss: Tensor) -> None:
+        """As `step`, for a loop that treats it as an optimizer. No average depends on `loss`."""
+        self.step()
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets the gradient of each parameter to zeros, or else drops it."""

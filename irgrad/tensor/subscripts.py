@@ -14,7 +14,8 @@ from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.in_place import overwrite
 from irgrad.tensor.indexing import getitem, setitem
 
-_BASIC = (int, np.integer, slice, type(None), type(...))
+_KEEPING = (slice, type(None), type(...))
+_BASIC = (int, np.integer, *_KEEPING)
 
 
 class _Subscript:
@@ -43,11 +44,20 @@ def _is_plain_list(part: Any) -> bool:
     return is_list and not any(isinstance(item, Tensor) for item in leaves(part))
 
 
+def _numpy_agrees(parts: tuple) -> bool:
+    """NumPy puts the axes of arrays elsewhere, if they and the integers are not all neighbours."""
+    places = [at for at, part in enumerate(parts) if not isinstance(part, _KEEPING)]
+    has_arrays = any(type(parts[at]) is not int for at in places)
+    return not has_arrays or places[-1] - places[0] < len(places)
+
+
 def _from_array(x: Tensor, parts: tuple) -> Tensor | None:
     """Takes a batch from data that is at hand, so that no trace depends on which batch it is."""
     if type(array := x._slot.array) is not np.ndarray or not in_dynamic_mode():
         return None
     if not x.stop_gradient and thread.grad_enabled:
+        return None
+    if len(parts) > 2 and not _numpy_agrees(parts):
         return None
     plain = tuple([part._slot.array if isinstance(part, Tensor) else part for part in parts])
     if all(new is part or type(new) is np.ndarray for new, part in zip(plain, parts, strict=True)):

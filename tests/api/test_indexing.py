@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -74,11 +74,13 @@ def cases(draw):
     return x, index, value, draw(st.booleans()), draw(st.booleans())
 
 
-@settings(max_examples=150, suppress_health_check=list(HealthCheck))
+@settings(max_examples=100, suppress_health_check=list(HealthCheck))
 @given(cases())
+@example((CUBE, np.s_[0, :, np.array([1, 2])], np.ones((4, 2)), False, False))
 def test_indexing_is_that_of_numpy(case):
     array, index, value, feeds_index, is_open = case
     feed = {}
+    paddle.enable_static()
 
     def fed(given, is_open=False):
         feed[name := f"input{len(feed)}"] = given
@@ -93,6 +95,15 @@ def test_indexing_is_that_of_numpy(case):
     np.testing.assert_array_equal(taken, view[rest], strict=True)
     view[rest] = value
     np.testing.assert_array_equal(assigned, expected, strict=True)
+
+    paddle.disable_static()
+    x = paddle.to_tensor(array)
+    parts = tuple(
+        paddle.to_tensor(p) if feeds_index and isinstance(p, np.ndarray) else p for p in index
+    )
+    np.testing.assert_array_equal(x[parts].numpy(), taken, strict=True)
+    x[parts] = paddle.to_tensor(value)
+    np.testing.assert_array_equal(x.numpy(), expected, strict=True)
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_lists_change_as_those_of_python_do(kind):
         assert each.pop(0) is items[0]
     assert list(map(id, ours)) == list(map(id, plain))
     members = ours.named_parameters() if kind is nn.ParameterList else ours.named_children()
-    assert [name for name, _ in members] == ["0", "1", "2"]
+    assert [name for name, _ in members] == list("143" if kind is nn.Sequential else "012")
     with pytest.raises(TypeError, match="but got int"):
         ours[0] = 1
 

@@ -146,7 +146,7 @@ def test_an_eager_average_covers_two_windows(parameter):
     average = paddle.incubate.ModelAverage(1, [w], 3, 3)
     for value in range(1, 9):
         w.set_value(np.float64(value))
-        average.step()
+        average.step() if value % 2 else average.minimize(w)
     with average.apply():
         assert w.item() == np.mean(range(4, 9))
     assert w.item() == 8

@@ -172,4 +172,5 @@ def test_eager_tensors_come_back_as_tensors(dtype, tmp_path):
     ]:
         paddle.save(nest, path)
         np.testing.assert_array_equal(take(paddle.load(path)).numpy(), x.numpy(), strict=True)
+        assert take(paddle.load(path)).name == x.name
     assert isinstance(paddle.load(path)["array"], np.ndarray)
