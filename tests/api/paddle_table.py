@@ -251,7 +251,7 @@ def _python_with_paddle():
 def _answer(paddle, request):
     try:
         return run_eagerly(paddle, *request)
-    except Exception as error:  # it fails that row's test alone
+    except Exception as error:  # noqa: BLE001, since it fails that row's test alone
         return f"{type(error).__name__}: {error}"
 
 
