@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.specs import BOOL, kind_of
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.recording import operation
+from irgrad.frontend.varying import Varying
 from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.selection import Selection, holds_values, joined
@@ -84,7 +85,9 @@ def _assigned(chosen: Selection, value: Value) -> Value:
 def setitem(x: Value, index: Any, value: Any) -> Value:
     """A copy of `x` after `x[index] = value`. Where an index repeats, its last value stays."""
     chosen = Selection(x, index)
-    if not isinstance(value, Value):
+    if isinstance(value, Varying):
+        value = x.emitter.full((), cast(float, value), x.dtype)
+    elif not isinstance(value, Value):
         value = joined(value) if holds_values(value) else constant(_array_of(value, x.dtype))
     value = value.astype(x.dtype)
     window = _assigned(chosen, value) if chosen.lookups else _spread(value, chosen.sizes)

@@ -16,6 +16,7 @@ from irgrad.dialects.core.shaping import PadOp
 from irgrad.dialects.errors import BadIndexError, DTypeError, ShapeError
 from irgrad.dialects.specs import BOOL, INT64, TensorSpec, common_shape, require_kind
 from irgrad.dialects.value import Value, broadcast_together, filled_with_size, same_sizes
+from irgrad.frontend.varying import Varying
 from irgrad.tensor.manipulation import flatten, flip, moveaxis, stack
 from irgrad.tensor.ordering import cumsum
 from irgrad.tensor.promotion import constant
@@ -55,10 +56,10 @@ def _span(part: slice, size: Any) -> tuple[Any, Any, int]:
     return start, length if abs(step) == 1 else (length + (abs(step) - 1)) // abs(step), step
 
 
-def _require_in_range(index: int, x: Value, axis: int) -> None:
-    size = x.shape[axis]
+def require_in_range(index: int, spec: TensorSpec, axis: int) -> None:
+    size = spec.shape[axis]
     if isinstance(size, int) and not -size <= index < size:
-        raise BadIndexError(f"index {index} is out of range for axis {axis} of {x.spec}")
+        raise BadIndexError(f"index {index} is out of range for axis {axis} of {spec}")
 
 
 def holds_values(items: Any) -> bool:
@@ -114,7 +115,10 @@ class Selection:
         self.lookups: dict[int, Value] = {}
         """The integers, or the flat mask, for some axes of the window."""
 
-        parts = list(map(_entry, index if isinstance(index, tuple) else (index,)))
+        parts = list(index) if isinstance(index, tuple) else [index]
+        if parts and isinstance(parts[0], Varying):  # a row that changes from step to step
+            parts[0] = parts[0].value
+        parts = list(map(_entry, parts))
         ellipses = sum(part is Ellipsis for part in parts)
         left = x.rank - sum(map(_axes_used, parts))
         if left < 0 or ellipses > 1:
@@ -139,7 +143,7 @@ class Selection:
             self._spans.append(_span(part, x.size(axis)))
             self.sizes += (self._spans[-1][1],)
         elif isinstance(part, int):
-            _require_in_range(part, x, axis)
+            require_in_range(part, x.spec, axis)
             self._spans.append((_from_front(part, x.size(axis)), 1, 1))
         else:
             lookup = self._flat_mask(part, axis) if part.dtype == BOOL else self._ints(part, axis)
@@ -150,7 +154,7 @@ class Selection:
         if isinstance(indices, Value):
             return indices.astype(INT64)
         for extreme in (indices.min(), indices.max()) if indices.size else ():
-            _require_in_range(int(extreme), self._x, axis)
+            require_in_range(int(extreme), self._x.spec, axis)
         return constant(indices.astype(INT64))
 
     def _flat_mask(self, mask: Value | np.ndarray, axis: int) -> Value:

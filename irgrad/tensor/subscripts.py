@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from irgrad.dialects.callers import caller_location
+from irgrad.dialects.errors import BadIndexError
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import admit
 from irgrad.frontend.eager.writes import add_view, has_views
@@ -13,6 +15,7 @@ from irgrad.frontend.nests import leaves
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.in_place import overwrite
 from irgrad.tensor.indexing import getitem, setitem
+from irgrad.tensor.selection import require_in_range
 
 _KEEPING = (slice, type(None), type(...))
 _BASIC = (int, np.integer, *_KEEPING)
@@ -31,12 +34,22 @@ class _Subscript:
         return setitem(source, self.index, part)
 
 
-def _parts(index: Any) -> tuple:
+def _parts(x: Tensor, index: Any) -> tuple:
     """In eager mode, a list of numbers is data, so that it may change at no cost."""
     parts = index if type(index) is tuple else (index,)
+    if parts and type(parts[0]) is not bool and isinstance(parts[0], int | np.integer) and x.ndim:
+        _require_row(x, parts[0])
     if not in_dynamic_mode() or not any(type(part) in (list, range) for part in parts):
         return parts
     return tuple(np.asarray(part) if _is_plain_list(part) else part for part in parts)
+
+
+def _require_row(x: Tensor, row: Any) -> None:
+    """A row that keeps changing becomes an input, which the op would check only when it runs."""
+    try:
+        require_in_range(row, x.spec, 0)
+    except BadIndexError as error:
+        raise error.at(caller_location()) from None
 
 
 def _is_plain_list(part: Any) -> bool:
@@ -68,7 +81,7 @@ def _from_array(x: Tensor, parts: tuple) -> Tensor | None:
 
 def get(x: Tensor, index: Any) -> Tensor:
     """By NumPy's rules, under which numbers and slices give a view."""
-    parts = _parts(index)
+    parts = _parts(x, index)
     if (result := _from_array(x, parts)) is None:
         result = getitem(x, parts)
     if has_views() and all(isinstance(part, _BASIC) and type(part) is not bool for part in parts):
@@ -79,4 +92,4 @@ def get(x: Tensor, index: Any) -> Tensor:
 def set(x: Tensor, index: Any, value: Any) -> None:
     if not has_views():
         raise TypeError("a static program cannot assign to items: use static.setitem")
-    overwrite(x, setitem(x, _parts(index), value))
+    overwrite(x, setitem(x, _parts(x, index), value))

@@ -8,6 +8,7 @@ from hypothesis.extra import numpy as arrays
 
 import irgrad as paddle
 from irgrad import static
+from irgrad.tensor import indexing
 
 CUBE = np.arange(60.0).reshape(3, 4, 5)
 
@@ -171,3 +172,18 @@ def test_a_bad_index_does_not_pass_as_one_in_the_next_row(exe):
 def test_bad_assignments_name_their_cause(index, value, error, message):
     with pytest.raises(error, match=message):
         static.setitem(paddle.zeros([3, 4], "int8"), index, value)
+
+
+def test_a_changing_row_and_number_are_not_traced_again(monkeypatch):
+    paddle.disable_static()
+    traced, select = [], indexing.Selection
+    monkeypatch.setattr(indexing, "Selection", lambda *args: traced.append(1) or select(*args))
+    table, weights = paddle.zeros([20, 2]), paddle.to_tensor(np.ones(20), stop_gradient=False)
+    with pytest.raises(IndexError, match=r"test_indexing\.py.*index 20 is out of range"):
+        for row in range(-20, 21):
+            table[row, 1:] = row / 2
+            (weights[row] * table.sum().item()).backward()
+    assert row == 20 and len(traced) < 15
+    np.testing.assert_array_equal(table, np.outer(range(20), [0, 0.5]))
+    sums = np.cumsum([*range(-20, 0), *[20] * 20]) / 2
+    np.testing.assert_array_equal(weights.grad, sums[:20] + sums[20:])
