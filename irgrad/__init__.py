@@ -6,12 +6,14 @@ from irgrad import autograd as autograd
 from irgrad import device as device
 from irgrad import geometric as geometric
 from irgrad import incubate as incubate
+from irgrad import io as io
 from irgrad import jit as jit
 from irgrad import linalg as linalg
 from irgrad import metric as metric
 from irgrad import nn as nn
 from irgrad import optimizer as optimizer
 from irgrad import profiler as profiler
+from irgrad import reader as reader
 from irgrad import regularizer as regularizer
 from irgrad import static as static
 from irgrad import utils as utils
@@ -39,6 +41,7 @@ from irgrad.frontend.places import set_device as set_device
 from irgrad.frontend.tensor import Tensor as Tensor
 from irgrad.nn.parameters import ParamAttr as ParamAttr
 from irgrad.nn.parameters import create_parameter as create_parameter
+from irgrad.reader import batch as batch
 from irgrad.serialization import load as load
 from irgrad.serialization import save as save
 from irgrad.tensor import *

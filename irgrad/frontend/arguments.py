@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any
 
 
@@ -21,6 +22,12 @@ def require_callable(optional: bool = False, **arguments: Any) -> None:
     for name, given in arguments.items():
         if not (callable(given) or (optional and given is None)):
             raise TypeError(f"{name} must be a function, but is a {type(given).__name__}")
+
+
+def require_count(least: int = 1, **arguments: Any) -> None:
+    for name, given in arguments.items():
+        if not isinstance(given, Integral) or int(given) < least:
+            raise ValueError(f"{name} must be a whole number from {least} up, but is {given!r}")
 
 
 def file_name(path: str | os.PathLike[str]) -> str:

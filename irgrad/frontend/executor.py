@@ -1,6 +1,5 @@
 """Runs static programs."""
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from irgrad.dialects.errors import IRError
 from irgrad.frontend.arguments import reject
 from irgrad.frontend.compiled_program import CompiledProgram
-from irgrad.frontend.feeds import checked_feed, with_lasting
+from irgrad.frontend.feeds import checked_feed, with_lasting, with_supplied
 from irgrad.frontend.finite import run_checked
 from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.mode import process
@@ -34,7 +33,7 @@ class Executor:
     def run(
         self,
         program: Program | CompiledProgram | None = None,
-        feed: Mapping[str, Any] | None = None,
+        feed: Any = None,
         fetch_list: Any = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
@@ -77,6 +76,7 @@ class Executor:
         if len(inputs) != len(plan.feeds) or (
             len(feed) != len(inputs) and not plan.declared.keys() >= set(feed)
         ):
+            feed = with_supplied(feed, plan.inputs, plan.feeds)
             inputs = checked_feed(feed, plan.feeds, plan.declared)
         if plan.draws:
             random_state = program.recorder.reserve_draws()

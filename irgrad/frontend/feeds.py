@@ -1,6 +1,6 @@
 """Checks the feed of a run, and says what to change. A feed of right arrays never comes here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.scope import Scope
 from irgrad.frontend.static_recorder import ProgramError
+from irgrad.frontend.tensor import Tensor
 
 _KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2}
 
@@ -20,7 +21,6 @@ def checked_feed(
     feed: Mapping[str, Any], needed: Mapping[str, TensorSpec], declared: Collection[str]
 ) -> list[np.ndarray]:
     """The array for each of `needed`. Lists and Python numbers take the declared dtype."""
-    _require_mapping(feed)
     if unknown := [name for name in feed if name not in declared]:
         raise ProgramError(
             f"the feed has {unknown}, but the program's inputs are {list(declared)}: "
@@ -43,7 +43,7 @@ def with_lasting(
     scope: Scope,
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """`feed` with the scope's values for the persistable inputs it lacks, and those that it has."""
-    _require_mapping(feed)
+    feed = _as_mapping(feed)
     fed = {name: spec for name, spec in lasting.items() if name in feed}
     arrays = checked_feed({name: feed[name] for name in fed}, fed, fed)
     wanted = (name for name in lasting if name in needed and name not in fed)
@@ -51,9 +51,22 @@ def with_lasting(
     return {**feed, **stored}, dict(zip(fed, arrays, strict=True))
 
 
-def _require_mapping(feed: object) -> None:
+def with_supplied(feed: Any, inputs: Sequence[Tensor], needed: Collection[str]) -> dict[str, Any]:
+    """`feed` with the next batch of each loader that supplies an input which it lacks."""
+    feed, names = dict(_as_mapping(feed)), {each.name for each in inputs}
+    for each in inputs:
+        if each.supplier is not None and each.name in needed and each.name not in feed:
+            feed = {name: x for name, x in each.supplier().items() if name in names} | feed
+    return feed
+
+
+def _as_mapping(feed: Any) -> Mapping[str, Any]:
+    """A loader gives a list, with a feed for its one place."""
+    if type(feed) is list and len(feed) == 1 and isinstance(feed[0], Mapping):
+        return feed[0]
     if not isinstance(feed, Mapping):
         raise TypeError(f"feed must be a dict of arrays by name, but is a {type(feed).__name__}")
+    return feed
 
 
 def _unpacked(feed: Mapping[str, Any]) -> dict[str, Any]:

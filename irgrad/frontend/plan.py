@@ -38,8 +38,8 @@ class Plan:
         self.declared = dict.fromkeys(
             n for n in input_names(recorder.function) if n != RANDOM_STATE
         )
-        inputs = map(recorder.find, self.declared)
-        self.lasting = {x.name: x.spec for x in inputs if x.persistable}
+        self.inputs = list(map(recorder.find, self.declared))
+        self.lasting = {x.name: x.spec for x in self.inputs if x.persistable}
         """The inputs that the scope keeps."""
         self.draws = recorder.draws
         self.random_position = names.index(RANDOM_STATE) if RANDOM_STATE in names else None

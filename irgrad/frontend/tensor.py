@@ -54,6 +54,8 @@ class Tensor:
     """The first program to hold it."""
     usual_spec: TensorSpec | None = None
     """What `shape` shows for an input that may be fed in other sizes."""
+    supplier: Callable[[], dict[str, Any]] | None = None
+    """Gives a run the next feed for this input and its fellows, if the run is not fed it."""
     _slot: Any = _NO_SLOT
     _origin: Any = None
     """The edge that its gradient goes along, or None for a leaf."""

@@ -99,6 +99,13 @@ _pools: list[Pool] = []
 _lock = threading.Lock()
 
 
+def use_one_thread() -> None:
+    """For a process that has just been forked, and that shares the cores with its parent."""
+    os.environ["IRGRAD_THREADS"] = "1"
+    for pool in _pools:
+        pool._words[_LAYOUT["threads"] // 8] = 1
+
+
 def get_pool() -> Pool:
     with _lock:
         if not _pools:
