@@ -23,6 +23,7 @@ ARRAY_KINDS = "biufcSU"
 MAX_DEPTH = 100
 
 _MAX_KEY_PARTS = _MAX_LINE = 1000
+_MAX_RANK = 64
 _LITERAL = re.compile(r"BININT[12]?|LONG[14]|BINFLOAT|(SHORT_)?BIN(UNICODE|BYTES|STRING)8?")
 _FRESH: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
@@ -57,6 +58,8 @@ def _refusal(what: str) -> IRError:
 
 
 def _named(module: str, name: str) -> _Name:
+    if not (isinstance(module, str) and isinstance(name, str)):
+        raise TypeError("a name is not a string")
     current = module.replace("numpy.core", "numpy._core").replace("__builtin__", "builtins")
     if name not in _NAMES.get(current, ()):
         raise _refusal(f"{module[:100]}.{name[:100]}")
@@ -187,7 +190,7 @@ class _Reader:
         data = data.encode("latin1") if isinstance(data, str) else data
         if not (
             isinstance(dtype, np.dtype)
-            and len(shape) <= 64
+            and len(shape) <= (_MAX_RANK if dtype.itemsize else 0)
             and all(type(size) is int and 0 <= size < 2**63 for size in shape)
             and math.prod(shape) * dtype.itemsize == len(data)
         ):

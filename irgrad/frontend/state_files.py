@@ -106,6 +106,8 @@ def _join_slices(entries: dict[Any, Any]) -> None:
     """With the pickle protocols 2 and 3, Paddle cuts up an array of over 1 GiB."""
     used: set[int] = set()
     for key, entry in entries.pop(_SLICES, {}).items():
+        if not all(isinstance(name, str) for name in entry["slices"]):
+            raise TypeError(f"the slices of {key!r} are not named by strings")
         parts = [entries.pop(name) for name in entry["slices"]]
         for part in parts:
             if not isinstance(part, np.ndarray) or part.dtype != parts[0].dtype or id(part) in used:

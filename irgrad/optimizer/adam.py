@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from irgrad.dialects.specs import widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_callable
 from irgrad.frontend.contents import array_of
@@ -21,7 +22,7 @@ _POWERS = ("beta1_pow_acc", "beta2_pow_acc")
 
 
 class _Moments(RuleOptimizer):
-    """Parameters of one dtype that are first updated together share the powers of the betas.
+    """Parameters of one dtype that are updated together share the powers of the betas.
 
     The powers are rounded to that dtype, as are the betas with which the means decay.
     """
@@ -75,7 +76,7 @@ class _Moments(RuleOptimizer):
             self._recorded.clear()
             for kind in _POWERS:
                 if (old := self._accumulators.get((teams[leader.name].name, kind))) is not None:
-                    self._add_accumulator(kind, leader, None, array_of(old).item(), ())
+                    self._power(kind, leader, array_of(old).item())
 
     def _saved_accumulators(self) -> Accumulators:
         own = super()._saved_accumulators()
@@ -104,8 +105,11 @@ class _Moments(RuleOptimizer):
         second = (1 - self._next_power("beta2_pow_acc", leader, self._beta2)).sqrt()
         return second / first, second * self._epsilon
 
+    def _power(self, kind: str, leader: Tensor, first: float) -> Tensor:
+        return self._add_accumulator(kind, leader, widened(leader.dtype), first, ())
+
     def _next_power(self, kind: str, leader: Tensor, beta: float) -> Value:
-        slot, recorder = self._add_accumulator(kind, leader, None, beta, ()), current_recorder()
+        slot, recorder = self._power(kind, leader, beta), current_recorder()
         power = recorder.read(slot)
         recorder.rebind(slot, power * beta)
         return power.astype(SCALAR.dtype)
@@ -152,6 +156,7 @@ class Adam(_Moments):
             learning_rate, beta1, beta2, epsilon, parameters, weight_decay, grad_clip, name
         )
         self._lazy_mode, self._amsgrad = lazy_mode, amsgrad
+        self._multi_precision = multi_precision
 
     def _sparse_rows(self, gradient: Value) -> SparseRows | None:
         return SparseRows.of(gradient, only_if_cheaper=False) if self._lazy_mode else None
@@ -196,6 +201,7 @@ class AdamW(Adam):
             None,
             grad_clip,
             lazy_mode,
+            multi_precision,
             amsgrad=amsgrad,
             name=name,
         )
@@ -259,6 +265,7 @@ class Lamb(_Moments):
         require_callable(True, exclude_from_weight_decay_fn=exclude_from_weight_decay_fn)
         self._lamb_weight_decay, self._always_adapt = lamb_weight_decay, always_adapt
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
+        self._multi_precision = multi_precision
 
     def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
         excludes = self._exclude_from_weight_decay_fn

@@ -115,7 +115,7 @@ class Adadelta(RuleOptimizer):
 
     def _updated(self, parameter: Tensor, value: Value, gradient: Value, rate: Value) -> Value:
         square = self._average("_avg_squared_grad", parameter, gradient * gradient, self._rho)
-        past = current_recorder().read(self._add_accumulator("_avg_squared_update", parameter))
+        past = current_recorder().read(self._wide_slot("_avg_squared_update", parameter))
         step = ((past + self._epsilon) / (square + self._epsilon)).sqrt() * gradient
         self._average("_avg_squared_update", parameter, step * step, self._rho)
         return value - repeated(rate, value) * step

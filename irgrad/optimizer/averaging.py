@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import FLOAT64, TensorSpec
+from irgrad.dialects.specs import FLOAT64, TensorSpec, widened
 from irgrad.dialects.value import Value
 from irgrad.frontend import names
 from irgrad.frontend.backward import require_tensors
@@ -109,7 +109,9 @@ class ExponentialMovingAverage(_Average):
         super().__init__(None, name)
         self._decay, self._steps = decay, thres_steps
         self._weights = [self._slot("ema_weight")]
-        self._sums = {x: [self._slot(f"{x.name}_ema", x.spec)] for x in self._parameters}
+        for each in self._parameters:
+            spec = each.spec.with_dtype(widened(each.dtype))
+            self._sums[each] = [self._slot(f"{each.name}_ema", spec)]
         self._build_reader()
 
     def update(self) -> None:
@@ -122,7 +124,7 @@ class ExponentialMovingAverage(_Average):
                 decay = decay.minimum((steps + 1) / (steps + 10))
             recorder.rebind(self._weights[0], weight * decay + (1 - decay))
             for parameter, (slot,) in self._sums.items():
-                old, new = recorder.read(slot), recorder.read(parameter)
+                old, new = recorder.read(slot), recorder.read(parameter).astype(slot.dtype)
                 recorder.rebind(slot, old * repeated(decay, old) + new * repeated(1 - decay, new))
 
 

@@ -15,7 +15,6 @@ from irgrad.frontend import names
 from irgrad.frontend.arguments import reject, require_callable
 from irgrad.frontend.backward import append_backward, require_tensors
 from irgrad.frontend.eager.captured import Captured
-from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import end_step, holding
 from irgrad.frontend.eager.updates import parts_of, record_update
 from irgrad.frontend.gradients import clear_gradient
@@ -40,8 +39,8 @@ from irgrad.optimizer.state import (
     SCHEDULE,
     Accumulators,
     fill_accumulators,
-    key_of,
-    read_accumulators,
+    from_state,
+    to_state,
 )
 from irgrad.regularizer import L2Decay, WeightDecayRegularizer
 
@@ -181,10 +180,7 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """The accumulators as they are now, and the state of the schedule if there is one."""
         self._eager_parameters("state_dict")
-        saved = self._saved_accumulators().items()
-        state = {key_of(*key, self._name): tensor_of(slot._slot) for key, slot in saved}
-        for key, tensor in state.items():
-            tensor.name = key
+        state = to_state(self._saved_accumulators(), self._name)
         if isinstance(self._learning_rate, LRScheduler):
             return state | {SCHEDULE: self._learning_rate.state_dict()}
         return state
@@ -193,8 +189,7 @@ class Optimizer:
         """Takes over all of a `state_dict`, or raises and changes nothing."""
         parameters, state = self._eager_parameters("set_state_dict"), dict(state_dict)
         schedule = state.pop(SCHEDULE, {})
-        reject(master_weights=list(state.pop("master_weights", ())) or None)
-        saved = read_accumulators(state, parameters, self._name)
+        saved = from_state(state, parameters, self._name)
         owners = {name for name, _ in saved}
         pairs = [(each, each) for each in parameters if each.name in owners]
 

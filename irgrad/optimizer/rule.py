@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from irgrad.dialects.specs import HALVES, widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.program import Block
 from irgrad.frontend.recording import current_recorder, recording
 from irgrad.frontend.sparse_rows import SparseRows
 from irgrad.frontend.tensor import Tensor
 from irgrad.optimizer.optimizer import Optimizer, Pair
+from irgrad.optimizer.state import MASTER
 
 
 def repeated(scalar: Value, x: Value) -> Value:
@@ -16,8 +18,13 @@ def repeated(scalar: Value, x: Value) -> Value:
 
 
 class RuleOptimizer(Optimizer):
-    """A subclass gives `_updated`, which is written on values."""
+    """A subclass gives `_updated`, which is written on values.
 
+    A parameter of half precision is updated in float32, and has accumulators of that type.
+    """
+
+    _multi_precision = False
+    """Whether such a parameter keeps a copy in float32, in which small steps can add up."""
     _rows: SparseRows | None = None
     """Those that the update under way is limited to."""
 
@@ -29,14 +36,25 @@ class RuleOptimizer(Optimizer):
             rate = self._scaled_rate(parameter, rate)
             self._rows = self._sparse_rows(slope)
             slope = self._rows.rows() if self._rows else slope
-            value = self._shrunk(parameter, value, rate)
-            self._replace(parameter, value, lambda x: self._updated(parameter, x, slope, rate))
+            slope, holder = slope.astype(widened(slope.dtype)), parameter
+            precise = value.astype(widened(value.dtype))
+            if self._multi_precision and parameter.dtype in HALVES:
+                master = recorder.read(holder := self._wide_slot(MASTER, parameter))
+                is_current = master.astype(value.dtype).equal(value)  # not if the user has set it
+                precise = is_current.where(master, precise)
+            precise = self._shrunk(parameter, precise, rate)
+            self._replace(holder, precise, lambda x: self._updated(parameter, x, slope, rate))
+            if holder is not parameter:
+                recorder.rebind(parameter, recorder.read(holder).astype(parameter.dtype))
+
+    def _wide_slot(self, kind: str, parameter: Tensor, first: float = 0.0) -> Tensor:
+        return self._add_accumulator(kind, parameter, widened(parameter.dtype), first)
 
     def _accumulate(
         self, kind: str, parameter: Tensor, step: Callable[[Value], Value], first: float = 0.0
     ) -> Value:
         """Replaces a parameter's slot, which starts as `first`, by `step` of it."""
-        slot = self._add_accumulator(kind, parameter, fill_value=first)
+        slot = self._wide_slot(kind, parameter, first)
         return self._replace(slot, current_recorder().read(slot), step)
 
     def _average(self, kind: str, parameter: Tensor, term: Value, decay: float) -> Value:
@@ -47,7 +65,9 @@ class RuleOptimizer(Optimizer):
     def _replace(self, tensor: Tensor, old: Value, step: Callable[[Value], Value]) -> Value:
         rows = self._rows
         new = step(rows.take(old) if rows else old)
-        current_recorder().rebind(tensor, rows.put(old, new) if rows else new)
+        current_recorder().rebind(
+            tensor, (rows.put(old, new) if rows else new).astype(tensor.dtype)
+        )
         return new
 
     def _sparse_rows(self, gradient: Value) -> SparseRows | None:

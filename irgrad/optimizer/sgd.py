@@ -23,6 +23,7 @@ class SGD(RuleOptimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._multi_precision = multi_precision
 
     def _sparse_rows(self, gradient: Value) -> SparseRows | None:
         return SparseRows.of(gradient)
@@ -50,6 +51,7 @@ class Momentum(RuleOptimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
+        self._multi_precision = multi_precision
         self._momentum, self._use_nesterov, self._rescale_grad = (
             momentum,
             use_nesterov,

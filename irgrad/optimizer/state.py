@@ -6,26 +6,42 @@ from typing import Any
 
 import numpy as np
 
+from irgrad.dialects.specs import HALVES
 from irgrad.frontend.contents import array_of, set_all
+from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.tensor import Tensor
 
-SCHEDULE = "LR_Scheduler"
+SCHEDULE, _MASTERS = "LR_Scheduler", "master_weights"
+MASTER = "fp32_master"
+"""The kind of accumulator that is a parameter's copy in float32."""
 
 Accumulators = dict[tuple[str, str], Any]
 """Tensors or arrays, by the name of their parameter and by their kind."""
 
 
-def key_of(parameter: str, kind: str, optimizer: str | None) -> str:
-    return f"{parameter}_{optimizer}_{kind}_0" if optimizer else f"{parameter}_{kind}_0"
+def to_state(accumulators: Accumulators, optimizer: str | None) -> dict[str, Any]:
+    """Snapshots, which later steps do not change."""
+    state: dict[str, Any] = {}
+    for (parameter, kind), slot in accumulators.items():
+        snapshot = tensor_of(slot._slot)
+        owner = f"{parameter}_{MASTER}_0" if (parameter, MASTER) in accumulators else parameter
+        if kind == MASTER:
+            snapshot.name = owner
+            state.setdefault(_MASTERS, {})[parameter] = snapshot
+        else:
+            snapshot.name = "_".join(filter(None, (owner, optimizer, kind, "0")))
+            state[snapshot.name] = snapshot
+    return state
 
 
-def read_accumulators(
+def from_state(
     state: Mapping[str, Any], parameters: Sequence[Tensor], optimizer: str | None
 ) -> Accumulators:
-    """The inverse of `key_of`, whatever number a key ends in."""
-    names, found = {parameter.name for parameter in parameters}, {}
-    for key, value in state.items():
-        stem = re.sub(r"_\d+$", "", key)
+    """The inverse of `to_state`, whatever numbers the keys have."""
+    names, entries = {parameter.name for parameter in parameters}, dict(state)
+    found = {(name, MASTER): array_of(x) for name, x in entries.pop(_MASTERS, {}).items()}
+    for key, value in entries.items():
+        stem = re.sub(rf"_{MASTER}_\d+|_\d+$", "", key)
         starts = [stem[:at] for at, letter in enumerate(stem) if letter == "_"]
         if not (owners := [start for start in starts if start in names]):
             raise ValueError(
@@ -48,9 +64,10 @@ def fill_accumulators(own: Accumulators, saved: Accumulators) -> None:
     ]:
         if keys:
             raise ValueError(f"the state {problem} {['_'.join(key) for key in sorted(keys)]}")
-    set_all(("_".join(key), slot, _shaped_like(saved[key], slot)) for key, slot in own.items())
+    set_all(("_".join(key), slot, _adapted(saved[key], slot)) for key, slot in own.items())
 
 
-def _shaped_like(array: np.ndarray, slot: Tensor) -> np.ndarray:
-    """Paddle keeps a single number as a vector."""
+def _adapted(array: np.ndarray, slot: Tensor) -> np.ndarray:
+    """Paddle keeps a single number as a vector, and some accumulators in half precision."""
+    array = array.astype(slot.dtype) if array.dtype in HALVES else array
     return array.reshape(()) if array.size == 1 and not slot.ndim else array

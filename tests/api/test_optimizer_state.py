@@ -155,3 +155,29 @@ def test_an_eager_average_covers_two_windows(parameter):
     assert w.item() == 6
     average.restore()
     assert w.item() == 8
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("kind", ["SGD", "Momentum", "Adam", "AdamW", "Lamb"])
+def test_a_master_weight_adds_up_small_steps(kind, dtype, parameter):
+    half, single = (parameter(np.array([1, -2], each)) for each in (dtype, "float32"))
+    for w in half, single:
+        state = {}
+        for _ in range(5):
+            stepper = getattr(optimizer, kind)(
+                1e-4 if dtype == "float16" else 1e-3, parameters=[w], multi_precision=True
+            )
+            stepper.set_state_dict(state)
+            w.grad = paddle.ones_like(w)
+            stepper.step()
+            state = stepper.state_dict()
+    np.testing.assert_array_equal(half.numpy(), single.numpy().astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("kind", OPTIMIZERS)
+def test_a_half_parameter_takes_the_rounded_step(kind, parameter):
+    weights = [parameter(np.array([1, -2], each)) for each in ("bfloat16", "float32")]
+    for w in weights:
+        w.grad = paddle.full_like(w, 2**-10)
+    getattr(optimizer, kind)(8.0, parameters=weights).step()
+    np.testing.assert_array_equal(weights[0].numpy(), weights[1].numpy().astype("bfloat16"))

@@ -6,6 +6,7 @@ import struct
 import tracemalloc
 from collections import OrderedDict
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -122,11 +123,12 @@ def test_code_is_refused_and_not_run(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def array_with(shape, data):
-    return Call(*MATRIX.__reduce__()[:2], (1, shape, MATRIX.dtype, False, data))
+def array_with(shape, data, dtype=MATRIX.dtype):
+    return Call(*MATRIX.__reduce__()[:2], (1, shape, dtype, False, data))
 
 
 SHARED = bytes(40_000)
+DOUBLING = reduce(lambda inner, _: (inner, inner), range(60), ())
 GREEDY = {
     "long bytes": b"\x80\x04\x8e" + struct.pack("<Q", 2**36) + b".",
     "far memo key": b"\x80\x04Nr\xff\xff\xff\x7f",
@@ -134,6 +136,9 @@ GREEDY = {
     "one block in many arrays": pickle.dumps([array_with((10_000,), SHARED) for _ in range(999)]),
     "deep key": b"\x80\x04}N" + b"\x85" * 20_000 + b"Ns.",
     "doubling key": b"\x80\x04}N" + b"q\x00h\x00\x86" * 60 + b"Ns.",
+    "doubling name": b"\x80\x04\x8c\x05numpy" + pickle.dumps(DOUBLING, 2)[2:-1] + b"\x93.",
+    "doubling slice": pickle.dumps({"UnpackBigParamInfor@@": {"w": {"slices": [DOUBLING]}}, 1: 1}),
+    "many empty strings": pickle.dumps(array_with((2**33,), b"", np.dtype("U0"))),
     "deep list": b"\x80\x04" + b"]" * 2000 + b"a" * 1999 + b".",
     "circle": b"\x80\x04]q\x00h\x00a.",
     "empty": b"",
