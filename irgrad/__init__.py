@@ -34,6 +34,7 @@ from irgrad.frontend.mode import is_grad_enabled as is_grad_enabled
 from irgrad.frontend.mode import no_grad as no_grad
 from irgrad.frontend.mode import set_grad_enabled as set_grad_enabled
 from irgrad.frontend.places import CPUPlace as CPUPlace
+from irgrad.frontend.places import CUDAPinnedPlace as CUDAPinnedPlace
 from irgrad.frontend.places import CUDAPlace as CUDAPlace
 from irgrad.frontend.places import get_device as get_device
 from irgrad.frontend.places import is_compiled_with_cuda as is_compiled_with_cuda

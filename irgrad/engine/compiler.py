@@ -119,6 +119,7 @@ class CompiledFunction:
 
     The first shapes that it meets are compiled as constants. Once an open size varies, all become
     run-time values, so that further sizes compile nothing. `device` is the number of the GPU.
+    With `keeps_results` they stay on it, and inputs may be there too.
     """
 
     def __init__(
@@ -128,9 +129,10 @@ class CompiledFunction:
         target: str = "host",
         device: int = 0,
         fuses: bool = True,
+        keeps_results: bool = False,
     ) -> None:
         self._fuses = fuses
-        self._machine: Any = open_machine(target, device)
+        self._machine: Any = open_machine(target, device, keeps_results)
         self._module = isolate(module, func)
         self._function = function = find_function(self._module)
         self.inputs: list[TensorSpec] = [spec_of(x.type) for x in inputs_of(function)]
@@ -185,10 +187,10 @@ class CompiledFunction:
         """For sizes that compiled code has refused: it names the fault, if they are one."""
         held = dict(zip(self.parameters, state, strict=True))
         values = {name: self._machine.fetch(array) for name, array in held.items()}
-        results = interpret(self._module, inputs, values)
+        results = interpret(self._module, list(map(np.asarray, inputs)), values)
         for name in self.writes:
             self._machine.store(held[name], values[name])
-        return results
+        return list(map(self._machine.deliver, results))
 
     def __call__(
         self,
@@ -299,7 +301,7 @@ def allow_tf32(is_allowed: bool) -> None:
     Accelerator.allows_tf32 = is_allowed
     for function in list(_following_tf32):
         with function._lock:
-            function._machine = Accelerator("cuda", function._machine.device.number)
+            function._machine.choose_target()
             function._specializations.clear()
             function._calls.clear()
 

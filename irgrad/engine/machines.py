@@ -13,6 +13,7 @@ from irgrad.passes.targets import GPUS, find_target, runs_here
 from irgrad_runtime.cuda.driver import get_device
 from irgrad_runtime.cuda.dynamic_step import DynamicDeviceStep
 from irgrad_runtime.cuda.memory import DeviceArray
+from irgrad_runtime.cuda.pool import PooledArray
 from irgrad_runtime.cuda.step import DeviceStep
 from irgrad_runtime.cuda.waves import Wave, Waves
 from irgrad_runtime.dynamic_step import DynamicStep
@@ -44,6 +45,10 @@ class Host:
     def store(self, parameter: np.ndarray, array: np.ndarray) -> None:
         parameter[...] = array
 
+    def deliver(self, result: np.ndarray) -> np.ndarray:
+        """A result of the interpreter, as a step would give it."""
+        return result
+
 
 class Accelerator:
     """The targets `cuda` and `cuda-tf32` stand for the newest one that the device runs."""
@@ -51,14 +56,18 @@ class Accelerator:
     allows_tf32 = False
     """Whether `cuda` stands for `cuda-tf32`."""
 
-    def __init__(self, target: str, number: int) -> None:
-        self.device = device = get_device(number)
+    def __init__(self, target: str, number: int, keeps_results: bool) -> None:
+        self.device, self._asked, self._keeps_results = get_device(number), target, keeps_results
+        self.choose_target()
+
+    def choose_target(self) -> None:
+        target, device = self._asked, self.device
         choices = [GPUS[target]]
         if target in ("cuda", "cuda-tf32"):
             may_round = self.allows_tf32 or GPUS[target].allows_tf32
             choices = [gpu for gpu in GPUS.values() if may_round or not gpu.allows_tf32]
         if not (fitting := [gpu for gpu in choices if gpu.capability <= device.capability]):
-            raise IRError(f"GPU {number} cannot run code for the target '{target}'")
+            raise IRError(f"GPU {device.number} cannot run code for the target '{target}'")
         self.target = max(fitting, key=lambda gpu: (gpu.capability, gpu.allows_tf32))
         self.target_name = self.target.name
 
@@ -73,9 +82,10 @@ class Accelerator:
             [len(kernel.checks) for kernel in manifest.kernels],
             self.target.overlaps_launches,
         )
+        common = waves, artifact.code, artifact.constants, self._keeps_results
         if manifest.frame is None:
-            return DeviceStep(waves, artifact.code, artifact.constants)
-        return DynamicDeviceStep(waves, artifact.code, artifact.constants, frame_layout(manifest))
+            return DeviceStep(*common)
+        return DynamicDeviceStep(*common, frame_layout(manifest))
 
     def _assemble(self, ptx: str) -> bytes:
         key = cache.make_key(
@@ -97,10 +107,13 @@ class Accelerator:
     def store(self, parameter: DeviceArray, array: np.ndarray) -> None:
         parameter.write(array)
 
+    def deliver(self, result: np.ndarray) -> np.ndarray | DeviceArray:
+        return PooledArray.of(self.device, result) if self._keeps_results else result
 
-def open_machine(target: str, device: int) -> Host | Accelerator:
+
+def open_machine(target: str, device: int, keeps_results: bool) -> Host | Accelerator:
     if target in GPUS:
-        return Accelerator(target, device)
+        return Accelerator(target, device, keeps_results)
     if device != 0:
         raise IRError(f"only a GPU has a device number, but the target is '{target}'")
     return Host(target)

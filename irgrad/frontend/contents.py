@@ -7,6 +7,7 @@ import numpy as np
 
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec
+from irgrad.frontend.eager.devices import beside
 from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.eager.writes import version_of
 from irgrad.frontend.scope import global_scope
@@ -48,7 +49,8 @@ def convert_all(tensors: Iterable[Tensor], dtype: np.dtype) -> None:
         raise TypeError(f"{static} belong to a program, so their dtype is fixed")
     for tensor in changing:
         tensor._version, tensor._view = version_of(tensor) + 1, None
-        tensor._slot, tensor._origin = holding(tensor._array().astype(dtype)), None
+        converted = holding(tensor._array().astype(dtype))
+        tensor._slot, tensor._origin = beside(converted, tensor._slot), None
         tensor.spec = tensor._slot.spec
         if not tensor.spec.is_float:
             tensor._grad, tensor.stop_gradient = None, True

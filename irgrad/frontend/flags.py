@@ -32,3 +32,4 @@ def set_flags(flags: Mapping[str, bool]) -> None:
     if _TF32 in flags and flags[_TF32] != before[_TF32]:
         allow_tf32(flags[_TF32])
     process.checks_finite = bool(flags.get(_CHECK, process.checks_finite))
+    process.has_detours = process.checks_finite or process.place_call is not None

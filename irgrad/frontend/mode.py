@@ -18,6 +18,10 @@ class _Process:
     is_static = False
     checks_finite = False
     """Whether each eager op runs at once, and raises if it gives NaN or infinity."""
+    place_call: Callable[..., Any] | None = None
+    """Chooses the device of each eager call, once a GPU is in use."""
+    has_detours = False
+    """Whether either of those applies. It saves the usual call a test."""
 
 
 class _Thread(threading.local):

@@ -3,6 +3,7 @@
 import operator
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -34,10 +35,22 @@ class CUDAPlace:
         return self.device_id
 
 
-Place: TypeAlias = CPUPlace | CUDAPlace
+@dataclass(frozen=True)
+class CUDAPinnedPlace:
+    """Host memory that a GPU can copy from by itself. Work on it is done by the CPU."""
+
+    def __repr__(self) -> str:
+        return "Place(gpu_pinned)"
+
+
+Place: TypeAlias = CPUPlace | CUDAPlace | CUDAPinnedPlace
 
 _SELECTION = "FLAGS_selected_gpus"
 _current: Place = CPUPlace()
+_current_gpu: driver.Device | None = None
+
+on_gpu_chosen: list[Callable[[], None]] = []
+"""Each is called when a GPU becomes the current device."""
 
 
 def to_place(place: Place | str | None) -> Place:
@@ -58,10 +71,33 @@ def gpu_of(place: Place) -> driver.Device | None:
     return driver.get_device(place.device_id) if isinstance(place, CUDAPlace) else None
 
 
+def place_of(gpu: driver.Device | None) -> Place:
+    return CPUPlace() if gpu is None else CUDAPlace(gpu.number)
+
+
+def current_gpu() -> driver.Device | None:
+    return _current_gpu
+
+
+def require_gpu(place: Place | str | int | None) -> driver.Device:
+    """None means the current device if that is a GPU, or else the first that is selected."""
+    if isinstance(place, int):
+        return driver.get_device(place)
+    if place is None and _current_gpu is not None:
+        return _current_gpu
+    if (gpu := gpu_of(to_place("gpu" if place is None else place))) is None:
+        raise ValueError(f"a GPU is needed, but the place is {place}")
+    return gpu
+
+
 def set_device(device: Place | str) -> Place:
     """Chooses the device that is used where no place is given."""
-    global _current
-    _current = to_place(device)
+    global _current, _current_gpu
+    if (chosen := to_place(device)) == CUDAPinnedPlace():
+        raise ValueError(f"{chosen} is a kind of memory, and cannot be the current device")
+    _current, _current_gpu = chosen, gpu_of(chosen)
+    for notify in on_gpu_chosen if _current_gpu else ():
+        notify()
     return _current
 
 
@@ -73,9 +109,3 @@ def get_device() -> str:
 def is_compiled_with_cuda() -> bool:
     """Whether there is a GPU to run on. Every installation of irgrad can compile for one."""
     return driver.count_devices() > 0
-
-
-def synchronize(device: Place | str | None = None) -> None:
-    """Waits until a device has finished all that it was given."""
-    if gpu := gpu_of(to_place(device)):
-        gpu.synchronize()

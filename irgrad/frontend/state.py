@@ -12,6 +12,7 @@ from irgrad.engine.interpreter import run_block
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
 from irgrad.frontend.eager.capture import Capture
+from irgrad.frontend.eager.devices import beside, on_current_device
 from irgrad.frontend.eager.trace import Slot, holding
 from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.generator import process_generator
@@ -82,7 +83,7 @@ def initialize(
     An eager tensor gets that value at once.
     """
     if tensor.is_eager:
-        return set_slot(tensor, _first_value(tensor.spec, initial))
+        return set_slot(tensor, beside(_first_value(tensor.spec, initial), tensor._slot))
     startup = default_startup_program()
     with program_guard(startup), recording("initializer", role) as recorder:
         recorder.rebind(tensor, initial(tensor.spec))
@@ -97,6 +98,8 @@ def declare(tensor: T, initial: Callable[[TensorSpec], Value], role: str = "forw
     if thread.capture is not None or not process.is_static:
         if not tensor.is_eager:
             tensor._slot = _first_value(tensor.spec, initial)
+            if role != "update":  # an optimizer's state follows its parameters
+                tensor._slot = on_current_device(tensor._slot)
             tensor.spec = tensor._slot.spec
         return tensor
     main, startup = default_main_program().recorder, default_startup_program().recorder

@@ -17,6 +17,7 @@ from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.mode import thread
 from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.frontend.transfers import transfer_all
 from irgrad.nn.hooks import Hook, HookHandle, Hooks
 from irgrad.nn.initializer import Initializer
 from irgrad.nn.parameters import parameter_of
@@ -370,8 +371,10 @@ class Layer:
         blocking: bool | None = None,
         non_blocking: bool | None = None,
     ) -> Self:
-        """Converts the parameters and buffers that are floats, in place."""
-        to_place(device)
+        """Moves the parameters and buffers, and converts those that are floats, in place."""
+        if device is not None:
+            tensors = (x for layer in self.modules() for x in layer._members(Tensor).values())
+            transfer_all(tensors, to_place(device), blocking is not False and not non_blocking)
         return self if dtype is None else self._convert(dtype)
 
     def astype(self, dtype: Any = None) -> Self:

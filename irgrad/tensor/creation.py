@@ -10,6 +10,7 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import BOOL, ELEMENT_TYPES, FLOAT64, INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.eager.devices import on_current_device
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import admit
 from irgrad.frontend.eager.writes import add_view, has_views, write
@@ -25,6 +26,7 @@ from irgrad.frontend.recording import (
 )
 from irgrad.frontend.state import create_tensor
 from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.transfers import transfer
 from irgrad.tensor.promotion import constant, number_dtype
 from irgrad.tensor.sizes import larger, to_size, to_sizes
 
@@ -169,15 +171,17 @@ def to_tensor(
     data: Any, dtype: Any = None, place: Place | str | None = None, stop_gradient: bool = True
 ) -> Tensor:
     """A tensor that holds a copy of `data`. Python floats take the default dtype."""
-    if place is not None:
-        to_place(place)
+    chosen = None if place is None else to_place(place)
     if isinstance(data, Tensor):
         tensor = cast(_stopped(data), to_dtype(dtype, data.dtype))
     elif thread.capture is None and not process.is_static:
-        tensor = tensor_of(admit(to_array(data, dtype)))
+        slot = admit(to_array(data, dtype))
+        tensor = tensor_of(on_current_device(slot) if process.has_detours and not chosen else slot)
     else:
         with recording("to_tensor") as recorder:
             tensor = recorder.wrap(constant(to_array(data, dtype)), True, "to_tensor")
+    if chosen is not None:
+        tensor = transfer(tensor, chosen)
     tensor.stop_gradient = stop_gradient
     return tensor
 

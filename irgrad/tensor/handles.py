@@ -9,11 +9,13 @@ import numpy as np
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.frontend import gradients, names
+from irgrad.frontend.eager.devices import beside
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.eager.writes import version_of
-from irgrad.frontend.places import CPUPlace, Place
+from irgrad.frontend.places import CPUPlace, CUDAPinnedPlace, place_of, require_gpu
 from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.transfers import find_place, transfer
 from irgrad.tensor.creation import detach
 from irgrad.tensor.manipulation import reshape
 
@@ -83,14 +85,19 @@ class _Members(Tensor):
     def data(self, value: Tensor) -> None:
         self.set_value(value)
 
-    @property
-    def place(self) -> Place:
-        """Where the value is."""
-        return CPUPlace()
+    place = property(find_place)
 
-    def cpu(self) -> Self:
-        """The tensor in the host's memory."""
-        return self
+    def cpu(self) -> Tensor:
+        """The tensor in the host's memory. Like any move, it passes a gradient back."""
+        return transfer(self, CPUPlace())
+
+    def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
+        """The tensor on a GPU. Without `blocking`, the copy may only be queued."""
+        return transfer(self, place_of(require_gpu(device_id)), blocking)
+
+    def pin_memory(self) -> Tensor:
+        """The tensor in host memory that a GPU can copy from by itself."""
+        return transfer(self, CUDAPinnedPlace())
 
     def contiguous(self) -> Self:
         """The tensor itself, since no result depends on a layout."""
@@ -137,6 +144,7 @@ class _Members(Tensor):
         state = self.__getstate__()
         twin = object.__new__(type(self))
         twin.__setstate__({key: x if key == "_slot" else copy.copy(x) for key, x in state.items()})
+        twin._slot = beside(twin._slot, self._slot)
         twin._name = self._name and names.generate(f"{self._name}_deepcopy")
         return twin
 

@@ -3,6 +3,14 @@ import sys
 import pytest
 from gpu.simulator import simulated
 
+import irgrad as paddle
+
+
+@pytest.fixture(autouse=True)
+def back_to_the_cpu():
+    yield
+    paddle.set_device("cpu")
+
 
 @pytest.fixture
 def simulate(tmp_path):
@@ -11,6 +19,7 @@ def simulate(tmp_path):
         pytest.skip("the simulator needs Linux")
     with pytest.MonkeyPatch.context() as patch:
         yield lambda **options: simulated(patch, tmp_path, **options)
+        paddle.device.synchronize("cpu")  # no eager call may stay pending
 
 
 @pytest.fixture(params=["simulator", pytest.param("device", marks=pytest.mark.gpu)])

@@ -7,6 +7,7 @@ memory is filled with NaN, and a write just past a buffer fails the launch.
 import ctypes
 import itertools
 import re
+import time
 from functools import cache
 from pathlib import Path
 from string import Template
@@ -17,9 +18,10 @@ from gpu import tensor_cores
 from irgrad.codegen.llvm import overload, vector_type
 from irgrad.codegen.ptx import assembly
 from irgrad.codegen.ptx.function import BYTES
+from irgrad.frontend.mode import process
 from irgrad.passes.targets import find_target
 from irgrad_runtime import abi, jit
-from irgrad_runtime.cuda import driver
+from irgrad_runtime.cuda import driver, pool
 from irgrad_runtime.cuda.graph import NodeParameters
 from irgrad_runtime.memory import aligned_empty
 
@@ -94,6 +96,8 @@ class SimulatedCuda:
         self.free_bytes = memory
         self.objects, self.buffers = {}, {}
         self.calls, self.edges = [], set()
+        self.queued = []
+        """The graph launches and the waits of each stream. All work is done at once."""
         self._handles = itertools.count(1)
         self._stacks = aligned_empty(((abi.BLOCK_THREADS + 1) * STACK_BYTES,), np.dtype("uint8"))
         for name, types in (driver.SIGNATURES | {"cuDriverGetVersion": [ctypes.c_void_p]}).items():
@@ -118,9 +122,26 @@ class SimulatedCuda:
     def _use(self, handle):
         return handle not in self.objects
 
-    _DevicePrimaryCtxRetain = _StreamCreate = _new
+    def _create(self, result, *options):
+        self._new(result)
+
+    _DevicePrimaryCtxRetain = _StreamCreateWithPriority = _EventCreate = _create
+    _StreamDestroy = _EventDestroy = _drop
+    _EventQuery = _EventSynchronize = _use
     _LinkDestroy = _ModuleUnload = _GraphDestroy = _GraphExecDestroy = _drop
     _CtxSetCurrent = _StreamQuery = _StreamSynchronize = _use
+
+    def _CtxSynchronize(self):
+        pass
+
+    def _EventRecord(self, event, stream):
+        self.objects[event] = stream, time.perf_counter()
+
+    def _EventElapsedTime(self, result, start, end):
+        _put(result, 1000 * (self.objects[end][1] - self.objects[start][1]), ctypes.c_float)
+
+    def _StreamWaitEvent(self, stream, event, flags):
+        self.queued.append((stream, "wait", self.objects[event][0]))
 
     def _DriverGetVersion(self, result):
         _put(result, self.version, ctypes.c_int)
@@ -193,6 +214,7 @@ class SimulatedCuda:
         self._new(result, self.objects[graph])
 
     def _GraphLaunch(self, graph, stream):
+        self.queued.append((stream, "launch"))
         for run, blocks, words in self.objects[graph]:
             places = words.ctypes.data + 8 * np.arange(len(words))
             if not run(blocks, places.ctypes.data, self._stacks.ctypes.data):
@@ -209,4 +231,7 @@ def simulated(patch, cache_folder, **options):
     patch.setattr(driver, "open_library", lambda: library)
     patch.setattr(driver, "get_driver", cache(driver.Driver))
     patch.setattr(driver, "_open_device", cache(driver.Device))
+    for name in ("place_call", "has_detours"):  # so that they are put back
+        patch.setattr(process, name, getattr(process, name))
+    patch.setattr(pool, "_pools", {})
     return library

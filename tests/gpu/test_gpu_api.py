@@ -8,12 +8,6 @@ import irgrad as paddle
 from irgrad import static
 
 
-@pytest.fixture(autouse=True)
-def back_to_the_cpu():
-    yield
-    paddle.set_device("cpu")
-
-
 def test_set_device_chooses_the_executors_place(simulate, monkeypatch):
     simulate(devices=2)
     assert paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() == 2

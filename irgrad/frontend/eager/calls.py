@@ -19,7 +19,7 @@ from irgrad.frontend.eager.capture import Capture
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.template import shared_spec
-from irgrad.frontend.eager.trace import admit, current, holding
+from irgrad.frontend.eager.trace import Loose, admit, current, loose
 from irgrad.frontend.mode import thread
 from irgrad.frontend.nests import leaves, refilled
 from irgrad.frontend.tensor import Tensor
@@ -65,7 +65,7 @@ def _describe(argument: Any, key: list[Any], tensors: list[Tensor], numbers: lis
         key.append(tuple(argument))
         _describe(list(argument.values()), key, tensors, numbers)
     elif kind is np.ndarray:
-        _describe(tensor_of(admit(np.array(argument, order="C"))), key, tensors, numbers)
+        _describe(tensor_of(admit(np.array(argument, order="C"), Loose)), key, tensors, numbers)
     else:
         key += kind, repr(argument) if isinstance(argument, _NUMBERS) else argument
 
@@ -96,7 +96,7 @@ def _replaced(argument: Any, tensor: Callable[[Any], Any], number: Callable[[Any
 
 
 def _as_operand(number: Any) -> Tensor:
-    return tensor_of(holding(np.array(number, _dtype_of(number))))
+    return tensor_of(loose(np.array(number, _dtype_of(number))))
 
 
 def _dtype_of(number: Any) -> np.dtype:

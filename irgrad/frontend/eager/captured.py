@@ -8,7 +8,7 @@ from irgrad.dialects.errors import IRError
 from irgrad.frontend.eager.graph import Node, apply_rule, edge_of, nodes_behind, tensor_of
 from irgrad.frontend.eager.pullback import Flags, rule_for
 from irgrad.frontend.eager.template import Template
-from irgrad.frontend.eager.trace import Slot, holding, record
+from irgrad.frontend.eager.trace import Slot, loose, record
 from irgrad.frontend.eager.writes import set_slot, write
 from irgrad.frontend.generator import process_generator
 from irgrad.frontend.tensor import Tensor
@@ -48,7 +48,7 @@ class Captured:
             self._require_inner_paths(tensors)
         operands = [tensor._slot for tensor in tensors]
         if self.draws:
-            operands.append(holding(process_generator.reserve_draws(self.draws)))
+            operands.append(loose(process_generator.reserve_draws(self.draws)))
         if self.rule is None:
             results, node = record(self.template, operands), None
         else:

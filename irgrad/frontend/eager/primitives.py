@@ -65,6 +65,9 @@ class Rows(Slot):
     def read(self) -> np.ndarray:
         return self.as_operand(current.trace).read()
 
+    def write_out(self, whole: Slot) -> None:
+        self._whole = whole
+
     def as_operand(self, trace: Trace | None) -> Slot:
         if self._whole is None:
             self._whole = _spread(*self.parts, table=self.spec)

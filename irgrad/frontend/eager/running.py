@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -68,13 +68,18 @@ def _compiled_if_due(key: tuple, arrays: Sequence[np.ndarray]) -> Step | None:
     return step
 
 
+def require_finite(template: Template, results: Iterable[np.ndarray]) -> None:
+    if not all(np.isfinite(y).all() for y in results):
+        place = describe_location(template.location) or "a sum of gradients"
+        raise FloatingPointError(f"{place}: FLAGS_check_nan_inf: this gives NaN or infinity")
+
+
 def run_alone(template: Template, arrays: list[np.ndarray]) -> list[np.ndarray]:
     """Runs one call at once."""
     if template.runner is None or process.checks_finite:
         results = [np.array(y, order="C") for y in run_block(template.block, arrays)]
-        if process.checks_finite and not all(np.isfinite(y).all() for y in results):
-            place = describe_location(template.location) or "a sum of gradients"
-            raise FloatingPointError(f"{place}: FLAGS_check_nan_inf: this gives NaN or infinity")
+        if process.checks_finite:
+            require_finite(template, results)
         template.runner = template.runner or False
         return results
     template.runner = template.runner or CompiledFunction(module_of(template.function))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from sys import getrefcount
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from irgrad.dialects.builder import Builder
@@ -21,13 +22,6 @@ from irgrad_runtime.memory import aligned_copy
 
 if TYPE_CHECKING:
     from irgrad.frontend.eager.trace import Slot
-
-
-def _unshared(arrays: list[np.ndarray], positions: Sequence[int]) -> list[np.ndarray]:
-    """The arrays at `positions`, or a copy of each that more than the list refers to."""
-    return [
-        arrays[at] if getrefcount(arrays[at]) <= 2 else aligned_copy(arrays[at]) for at in positions
-    ]
 
 
 def _replaced_arrays(calls: Sequence[Call], is_dead: Sequence[bool]) -> dict[int, int]:
@@ -69,7 +63,21 @@ class Step:
             _set(builder, "is_done", builder.full((), True, BOOL))
         function = main_function(builder.block, [values[index].ref for index in self.results])
         function.update_function_type()
-        self.compiled = CompiledFunction(module_of(function))
+        self.compiled = self.compile(module_of(function))
+
+    def compile(self, module: ModuleOp) -> CompiledFunction:
+        return CompiledFunction(module)
+
+    def unshared(self, arrays: list[Any], copy: Callable[[Any], Any]) -> list[Any]:
+        """The arrays that it overwrites, or a copy of each that more than the list refers to."""
+        return [
+            arrays[at] if getrefcount(arrays[at]) <= 2 else copy(arrays[at])
+            for at in self.overwritten
+        ]
+
+    def writable(self, arrays: list[Any]) -> tuple[list[Any], Any]:
+        """The arrays for it to overwrite, and a flag that it sets along with them."""
+        return self.unshared(arrays, aligned_copy), np.zeros((), BOOL)
 
     def run(
         self,
@@ -79,12 +87,11 @@ class Step:
         log: list[LaunchLog] | None = None,
     ) -> None:
         """As `running.run`. An error leaves all as it was."""
-        state = _unshared(arrays, self.overwritten)
-        is_done = np.zeros((), BOOL)
+        state, is_done = self.writable(arrays)
         try:
             results = self.compiled.run([arrays[at] for at in self.inputs], (*state, is_done), log)
         except BaseException:
-            if is_done:  # Ctrl-C came after the writes, so the old values are gone
+            if np.asarray(is_done):  # Ctrl-C came after the writes, so the old values are gone
                 self._settle(calls, arrays, slots, state, None)
             raise
         self._settle(calls, arrays, slots, state, results)

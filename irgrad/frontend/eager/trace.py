@@ -57,6 +57,17 @@ def holding(array: np.ndarray) -> Slot:
     return Slot(shared_spec(array.shape, array.dtype), array)
 
 
+class Loose(Slot):
+    """An operand that the user did not give as a tensor. It goes to the device of its call."""
+
+    __slots__ = ()
+
+
+def loose(array: np.ndarray) -> Slot:
+    """As `holding`."""
+    return Loose(shared_spec(array.shape, array.dtype), array)
+
+
 class Trace:
     """Calls in order. Each is a template, and then where its operands come from.
 
@@ -76,6 +87,7 @@ class Trace:
         "slots",
     )
     _numbers = count()
+    slot_type = Slot
 
     def __init__(self) -> None:
         self.calls: list[tuple] = []
@@ -105,9 +117,12 @@ class Trace:
             self.is_closed = self.is_running = True
             try:
                 if self.calls:
-                    running.run(self.calls, self.arrays, [slot() for slot in self.slots])
+                    self.settle([slot() for slot in self.slots])
             finally:
                 self.is_running = False
+
+    def settle(self, slots: list[Slot | None]) -> None:
+        running.run(self.calls, self.arrays, slots)
 
 
 class _Current(threading.local):
@@ -120,8 +135,11 @@ current = _Current()
 
 def record(template: Template, operands: Sequence[Slot]) -> list[Slot]:
     """Adds a call to this thread's trace, and gives the slots of its results."""
-    if template.runs_alone or process.checks_finite:
-        return list(map(holding, running.run_alone(template, [x.read() for x in operands])))
+    if template.runs_alone or process.has_detours:
+        if process.place_call and (placed := process.place_call(template, operands)) is not None:
+            return placed
+        if template.runs_alone or process.checks_finite:
+            return list(map(holding, running.run_alone(template, [x.read() for x in operands])))
     trace = current.trace
     with trace.lock:
         calls = trace.calls
@@ -146,7 +164,7 @@ def record(template: Template, operands: Sequence[Slot]) -> list[Slot]:
             else:
                 results, slots = [], trace.slots
                 for spec in template.results:
-                    results.append(slot := Slot(spec, None, trace, len(slots)))
+                    results.append(slot := trace.slot_type(spec, None, trace, len(slots)))
                     slots.append(ref(slot))
                 calls.append(tuple(call))
                 return results
@@ -165,10 +183,10 @@ def flush() -> None:
     trace.run()
 
 
-def admit(array: np.ndarray) -> Slot:
+def admit(array: np.ndarray, slot_type: type[Slot] = Slot) -> Slot:
     """As `holding`, for new data from the user, which a pending trace would keep alive."""
     trace = current.trace
     trace.fresh_bytes += array.nbytes
     if trace.fresh_bytes > MAX_FRESH_BYTES:
         flush()
-    return Slot(shared_spec(array.shape, array.dtype), array)
+    return slot_type(shared_spec(array.shape, array.dtype), array)

@@ -10,6 +10,7 @@ from weakref import ref
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.frontend.eager import primitives
+from irgrad.frontend.eager.devices import beside
 from irgrad.frontend.eager.graph import edge_of, tensor_of
 from irgrad.frontend.eager.trace import Slot
 from irgrad.frontend.mode import no_grad, process, thread
@@ -152,6 +153,8 @@ def _become(tensor: Tensor, new: Tensor) -> None:
     if new.spec != tensor.spec:
         raise ShapeError(f"cannot assign {new.spec} to a tensor that is {tensor.spec}")
     old, slot = tensor._slot, new._slot
+    if process.has_detours:
+        slot = beside(slot, old)
     is_sound = old.array is not None or old.trace is not None
     tensor._slot = primitives.replace(old, slot) if slot.trace and is_sound else slot
     if not keeps_graph:

@@ -1,13 +1,16 @@
-"""The CUDA driver, and each GPU's context and stream."""
+"""The CUDA driver, and each GPU's context."""
 
 import ctypes
 import os
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
 from typing import Any
+
+from irgrad_runtime.cuda.streams import Stream
 
 LIBRARY = "libcuda.so.1"
 LEAST_VERSION = 12030
@@ -16,7 +19,6 @@ LEAST_CAPABILITY = (7, 5)
 
 _OUT_OF_MEMORY, _NO_DEVICE, _NOT_READY = 2, 100, 600
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_STREAM_NON_BLOCKING = 1
 _JIT_INPUT_PTX, _JIT_ERROR_LOG, _JIT_ERROR_LOG_BYTES = 1, 5, 6
 
 _P = c_void_p
@@ -28,9 +30,18 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cuDeviceGetAttribute": (_P, c_int, c_int),
     "cuDevicePrimaryCtxRetain": (_P, c_int),
     "cuCtxSetCurrent": (_P,),
-    "cuStreamCreate": (_P, c_uint),
+    "cuCtxSynchronize": (),
+    "cuStreamCreateWithPriority": (_P, c_uint, c_int),
+    "cuStreamDestroy_v2": (_P,),
+    "cuStreamWaitEvent": (_P, _P, c_uint),
     "cuStreamQuery": (_P,),
     "cuStreamSynchronize": (_P,),
+    "cuEventCreate": (_P, c_uint),
+    "cuEventRecord": (_P, _P),
+    "cuEventQuery": (_P,),
+    "cuEventSynchronize": (_P,),
+    "cuEventElapsedTime": (_P, _P, _P),
+    "cuEventDestroy_v2": (_P,),
     "cuMemAlloc_v2": (_P, c_size_t),
     "cuMemFree_v2": (_P,),
     "cuMemHostAlloc": (_P, c_size_t, c_uint),
@@ -99,10 +110,16 @@ class Driver:
     def call(self, name: str, *arguments: Any) -> None:
         self.check(name, getattr(self.library, name)(*arguments))
 
-    def make(self, name: str, *arguments: Any, kind: Any = c_void_p) -> int:
+    def make(self, name: str, *arguments: Any, kind: Any = c_void_p) -> Any:
         """Calls a function that gives its result through its first argument."""
         self.call(name, byref(result := kind()), *arguments)
         return result.value
+
+    def poll(self, name: str, handle: int) -> bool:
+        """Whether a stream or an event is done."""
+        status = getattr(self.library, name)(handle)
+        self.check(name, 0 if status == _NOT_READY else status)
+        return status == 0
 
     def require_own_process(self) -> None:
         if self.is_forked:
@@ -117,7 +134,7 @@ def _dotted(version: int) -> str:
 
 
 class Device:
-    """One GPU. All work goes to its one stream, and so runs in the order that it was asked for."""
+    """One GPU. A thread's work goes to its current stream, which all threads share at first."""
 
     def __init__(self, driver: Driver, number: int) -> None:
         driver.require_own_process()
@@ -133,7 +150,24 @@ class Device:
             have, need = (".".join(map(str, each)) for each in (self.capability, LEAST_CAPABILITY))
             raise DeviceError(f"GPU {number} has compute capability {have}; irgrad needs {need}")
         self._context = driver.make("cuDevicePrimaryCtxRetain", handle)
-        self.stream = self.enter().make("cuStreamCreate", _STREAM_NON_BLOCKING)
+        self._first_stream, self._thread = Stream(self), threading.local()
+        self.has_streams = False
+
+    @property
+    def stream(self) -> Stream:
+        return vars(self._thread).get("stream", self._first_stream)
+
+    def use(self, stream: Stream) -> None:
+        self._thread.stream, self.has_streams = stream, True
+
+    def claim(self, arrays: Sequence[Any]) -> None:
+        """Puts the current stream behind those that last used `arrays`, so that none can race."""
+        if self.has_streams:
+            stream = self.stream
+            for other in {array.stream for array in arrays} - {stream}:
+                stream.wait(other.mark())
+            for array in arrays:
+                array.stream = stream
 
     def enter(self) -> Driver:
         """The driver, with this GPU as the calling thread's."""
@@ -143,21 +177,18 @@ class Device:
         return driver
 
     def synchronize(self) -> None:
-        self.enter().call("cuStreamSynchronize", self.stream)
+        """Waits for every stream."""
+        self.enter().call("cuCtxSynchronize")
 
-    def is_idle(self) -> bool:
-        status = self.driver.library.cuStreamQuery(self.stream)
-        self.driver.check("cuStreamQuery", 0 if status == _NOT_READY else status)
-        return status == 0
+    def release_with(self, owner: object, release: str, handle: int, waits: bool = True) -> None:
+        """Calls the driver's `release` once `owner` is gone. It `waits` for the work in flight."""
+        weakref.finalize(owner, self._release, release, handle, waits).atexit = False
 
-    def release_with(self, owner: object, release: str, handle: int) -> None:
-        """Calls the driver's `release` once `owner` is gone and the work in flight is done."""
-        weakref.finalize(owner, self._release, release, handle).atexit = False
-
-    def _release(self, release: str, handle: int) -> None:
+    def _release(self, release: str, handle: int, waits: bool) -> None:
         with suppress(DeviceError):  # after a fork or a fault there is nothing left to release
-            self.synchronize()
-            self.driver.call(release, handle)
+            if waits:
+                self.synchronize()
+            self.enter().call(release, handle)
 
     def assemble(self, ptx: str) -> bytes:
         """Compiles PTX for this GPU. Unlike loading it, this runs in several threads at once."""

@@ -13,7 +13,16 @@ import numpy as np
 
 from irgrad_runtime import abi, jit
 from irgrad_runtime.cuda.graph import Graph
-from irgrad_runtime.cuda.memory import DeviceArray, lay_out, read_memory, write_memory
+from irgrad_runtime.cuda.memory import (
+    DeviceArray,
+    addresses_of,
+    lay_out,
+    on_device,
+    read_memory,
+    start_copy,
+    write_memory,
+)
+from irgrad_runtime.cuda.pool import PooledArray
 from irgrad_runtime.cuda.waves import Stopwatch, Turn, Waves, as_table
 from irgrad_runtime.dynamic_step import AssumptionFailed, Frame, FrameLayout, Layout
 from irgrad_runtime.step import Extents
@@ -113,14 +122,26 @@ class _DeviceFrame(Frame):
         address = int(self.buffers[position])
         return read_memory(self._device, address, *layout(self.symbols.tolist()))
 
+    def copy_out(self, position: int, layout: Layout) -> PooledArray:
+        """As `view`, but the copy stays on the device."""
+        array = PooledArray(self._device, *layout(self.symbols.tolist()))
+        self._device.claim([array])
+        start_copy(self._device, "DtoD", array.address, int(self.buffers[position]), array.nbytes)
+        return array
+
 
 class DynamicDeviceStep:
-    """Is called as a `DeviceStep` is, but returns only once the GPU is done."""
+    """Is called as a `DeviceStep` is, but a result for the host waits for all kernels."""
 
     def __init__(
-        self, waves: Waves, code: bytes, constants: Sequence[np.ndarray], layout: FrameLayout
+        self,
+        waves: Waves,
+        code: bytes,
+        constants: Sequence[np.ndarray],
+        keeps_results: bool,
+        layout: FrameLayout,
     ) -> None:
-        self._waves, self._layout = waves, layout
+        self._waves, self._layout, self._keeps_results = waves, layout, keeps_results
         self._library = jit.load(code, abi.ENTRY)
         self._entry = _ENTRY(self._library[abi.ENTRY])
         self._constants = [DeviceArray.copy_of(waves.device, array) for array in constants]
@@ -129,10 +150,10 @@ class DynamicDeviceStep:
     def __call__(
         self,
         extents: Extents,
-        inputs: Sequence[np.ndarray],
+        inputs: Sequence[Any],
         parameters: Sequence[DeviceArray],
         rows: list[list[int]] | None = None,
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         try:
             frame = self._frames.pop()
         except IndexError:
@@ -143,8 +164,8 @@ class DynamicDeviceStep:
         return results
 
     def run_timed(
-        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[DeviceArray]
-    ) -> tuple[list[np.ndarray], np.ndarray]:
+        self, extents: Extents, inputs: Sequence[Any], parameters: Sequence[DeviceArray]
+    ) -> tuple[list[Any], np.ndarray]:
         """As `Step.run_timed`. A kernel in a loop has a row for each trip."""
         rows: list[list[int]] = []
         return self(extents, inputs, parameters, rows), as_table(rows, self._layout.symbols)
@@ -153,28 +174,28 @@ class DynamicDeviceStep:
         self,
         frame: _DeviceFrame,
         extents: Extents,
-        inputs: Sequence[np.ndarray],
+        inputs: Sequence[Any],
         parameters: Sequence[DeviceArray],
-    ) -> list[np.ndarray]:
+    ) -> list[Any]:
         device, arena = self._waves.device, ((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
-        *offsets, end = lay_out([arena, *((x.shape, x.dtype) for x in inputs), *extents.results])
+        fed = [x for x in inputs if not isinstance(x, DeviceArray)]
+        *offsets, end = lay_out([arena, *((x.shape, x.dtype) for x in fed)])
         start = frame.reserve_memory(end)
+        results = [PooledArray(device, *spec) for spec in extents.results]
+        device.claim([frame.memory, *on_device(inputs), *parameters, *results])
         places = [start + offset for offset in offsets[1:]]
-        fed, fetched = places[: len(inputs)], places[len(inputs) :]
-        for address, array in zip(fed, inputs, strict=True):
+        for address, array in zip(places, fed, strict=True):
             write_memory(device, address, array)
 
-        held = [array.address for array in (*parameters, *self._constants)]
-        table = np.array([start, frame.words.ctypes.data, *fed, *held, *fetched], np.uint64)
+        held = [array.address for array in (*parameters, *self._constants, *results)]
+        table = [start, frame.words.ctypes.data, *addresses_of(inputs, places), *held]
         serve = frame.serve
         frame.symbols[:] = 0  # or those of the last call would make equal traces differ
         frame.open(serve, extents)
-        status = self._entry(frame.trace.ctypes.data, table.ctypes.data)
+        status = self._entry(frame.trace.ctypes.data, (ctypes.c_uint64 * len(table))(*table))
         frame.finish()
         if status == abi.ASSUMPTION_FAILED:
             raise AssumptionFailed
-        specs = zip(fetched, extents.results, strict=True)
-        results = [read_memory(device, address, *spec) for address, spec in specs]
         for at, (position, layout) in enumerate(self._layout.results.items()):
-            results[position] = frame.view(at, layout)
-        return results
+            results[position] = frame.copy_out(at, layout)
+        return results if self._keeps_results else [array.read() for array in results]

@@ -72,5 +72,5 @@ class Graph:
 
     def start(self) -> None:
         driver = self._device.enter()
-        if status := driver.library.cuGraphLaunch(self._handle, self._device.stream):
+        if status := driver.library.cuGraphLaunch(self._handle, self._device.stream.handle):
             driver.check("cuGraphLaunch", status)

@@ -4,7 +4,7 @@ import ctypes
 import math
 from collections.abc import Iterable
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,7 +42,16 @@ class DeviceArray:
         self.device, self.shape, self.dtype = device, shape, dtype
         self.nbytes = math.prod(shape) * dtype.itemsize
         self.address = _allocate(device, "memory", "cuMemAlloc_v2", self.nbytes)
+        self.stream = device.stream
+        """The last one to use it."""
         device.release_with(self, "cuMemFree_v2", self.address)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.read(), dtype)
 
     @classmethod
     def copy_of(cls, device: Device, array: np.ndarray) -> Self:
@@ -52,35 +61,48 @@ class DeviceArray:
 
     def write(self, array: np.ndarray) -> None:
         """It trusts that the shape and dtype are right."""
+        self.device.claim([self])
         write_memory(self.device, self.address, array)
 
     def read(self) -> np.ndarray:
         """A copy on the host, as the steps that were started so far leave it."""
+        self.device.claim([self])
         return read_memory(self.device, self.address, self.shape, self.dtype)
 
     def copy_from(self, source: "DeviceArray") -> None:
         """Puts the bytes of an array that is no larger, and on the same device, at its start."""
-        _transfer(self.device, "cuMemcpyDtoDAsync_v2", self.address, source.address, source.nbytes)
+        self.device.claim([self, source])
+        start_copy(self.device, "DtoD", self.address, source.address, source.nbytes)
+
+
+def on_device(arrays: Iterable[Any]) -> list[DeviceArray]:
+    return [array for array in arrays if isinstance(array, DeviceArray)]
+
+
+def addresses_of(arrays: Iterable[Any], copies: Iterable[int]) -> list[int]:
+    """Where a kernel finds each array. `copies` are the addresses for those from the host."""
+    remaining = iter(copies)
+    return [x.address if isinstance(x, DeviceArray) else next(remaining) for x in arrays]
 
 
 def write_memory(device: Device, address: int, array: np.ndarray) -> None:
     dense = np.ascontiguousarray(array)
-    _transfer(device, "cuMemcpyHtoDAsync_v2", address, dense.ctypes.data, dense.nbytes)
-    device.synchronize()
+    start_copy(device, "HtoD", address, dense.ctypes.data, dense.nbytes)
+    device.stream.synchronize()
 
 
 def read_memory(
     device: Device, address: int, shape: tuple[int, ...], dtype: np.dtype
 ) -> np.ndarray:
     array = np.empty(shape, dtype)
-    _transfer(device, "cuMemcpyDtoHAsync_v2", array.ctypes.data, address, array.nbytes)
-    device.synchronize()
+    start_copy(device, "DtoH", array.ctypes.data, address, array.nbytes)
+    device.stream.synchronize()
     return array
 
 
-def _transfer(device: Device, function: str, target: int, source: int, size: int) -> None:
+def start_copy(device: Device, way: str, target: int, source: int, size: int) -> None:
     if size:
-        device.enter().call(function, target, source, size, device.stream)
+        device.enter().call(f"cuMemcpy{way}Async_v2", target, source, size, device.stream.handle)
 
 
 def pinned_bytes(device: Device, size: int) -> np.ndarray:

@@ -1,16 +1,18 @@
-"""A compiled step on a GPU: NumPy arrays in and out, and parameters that stay on the device."""
+"""A compiled step on a GPU: its parameters stay on the device, and its inputs and results may."""
 
 import ctypes
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from irgrad_runtime import abi, jit
 from irgrad_runtime.cuda.driver import DeviceError
 from irgrad_runtime.cuda.graph import Graph
-from irgrad_runtime.cuda.memory import DeviceArray, lay_out, pinned_bytes
+from irgrad_runtime.cuda.memory import DeviceArray, addresses_of, lay_out, on_device, pinned_bytes
+from irgrad_runtime.cuda.pool import PooledArray
 from irgrad_runtime.cuda.waves import Member, Stopwatch, Turn, Waves, as_table
 from irgrad_runtime.step import Extents
 
@@ -30,7 +32,8 @@ class _Call:
     """All of a call that depends on its shapes and on where its parameters are."""
 
     extents: Extents
-    feeds: list[np.ndarray]
+    feeds: list[tuple[int, np.ndarray]]
+    """The position of each input from the host, and where it is staged."""
     fetches: list[np.ndarray]
     record: memoryview
     flags: memoryview
@@ -44,8 +47,11 @@ class DeviceStep:
     may still be updating the parameters then, but all later work on them is queued behind that.
     """
 
-    def __init__(self, waves: Waves, code: bytes, constants: Sequence[np.ndarray]) -> None:
-        self._waves, self._device = waves, waves.device
+    def __init__(
+        self, waves: Waves, code: bytes, constants: Sequence[np.ndarray], keeps_results: bool
+    ) -> None:
+        """With `keeps_results` they are `DeviceArray`s, and inputs may be such too."""
+        self._waves, self._device, self._keeps_results = waves, waves.device, keeps_results
         self._library = jit.load(code, abi.ENTRY)
         self._constants = [DeviceArray.copy_of(waves.device, array) for array in constants]
         self._memory: DeviceArray | None = None
@@ -55,34 +61,51 @@ class DeviceStep:
         self._lock = threading.Lock()
 
     def __call__(
-        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[DeviceArray]
-    ) -> list[np.ndarray]:
-        """It trusts that shapes and dtypes are right, and that `parameters` are on its device."""
+        self, extents: Extents, inputs: Sequence[Any], parameters: Sequence[DeviceArray]
+    ) -> list[Any]:
+        """It trusts that shapes and dtypes are right, and that arrays are on its own device."""
         key = (id(extents), *[parameter.address for parameter in parameters])
+        kept = self._new_results(extents)
+        if self._keeps_results:
+            key += tuple([x.address if isinstance(x, DeviceArray) else 0 for x in (*inputs, *kept)])
         with self._lock:
             if (known := self._calls.get(key)) is None:
-                call = self._record(extents, inputs, parameters)
+                call = self._record(extents, inputs, parameters, kept)
                 known = call, self._waves.graph(call.turns)
                 if len(self._calls) >= MAX_GRAPHS:
                     del self._calls[next(iter(self._calls))]
                 self._calls[key] = known
-            return self._run(*known, inputs)
+            return self._run(*known, inputs, parameters, kept)
 
     def run_timed(
-        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[DeviceArray]
-    ) -> tuple[list[np.ndarray], np.ndarray]:
+        self, extents: Extents, inputs: Sequence[Any], parameters: Sequence[DeviceArray]
+    ) -> tuple[list[Any], np.ndarray]:
         """As `Step.run_timed`."""
+        kept = self._new_results(extents)
         with self._lock:
-            call = self._record(extents, inputs, parameters)
+            call = self._record(extents, inputs, parameters, kept)
             stopwatch = Stopwatch(self._waves, call.turns)
-            results = self._run(call, stopwatch.graph, inputs)
+            results = self._run(call, stopwatch.graph, inputs, parameters, kept)
             return results, as_table(stopwatch.read(), len(extents.sizes))
 
-    def _run(self, call: _Call, graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _new_results(self, extents: Extents) -> list[DeviceArray]:
+        specs = extents.results if self._keeps_results else ()
+        return [PooledArray(self._device, *spec) for spec in specs]
+
+    def _run(
+        self,
+        call: _Call,
+        graph: Graph,
+        inputs: Sequence[Any],
+        parameters: Sequence[DeviceArray],
+        kept: list[DeviceArray],
+    ) -> list[Any]:
         if self._is_abandoned:  # by Ctrl-C, while the GPU was still using the staging memory
             self._device.synchronize()
-        for feed, array in zip(call.feeds, inputs, strict=True):
-            feed[...] = array
+        if self._device.has_streams:
+            self._device.claim([self._memory, *on_device(inputs), *parameters, *kept])
+        for at, feed in call.feeds:
+            feed[...] = inputs[at]
         flags, call.record[0] = call.flags, 0
         flags[:] = bytes(len(flags))
         self._is_abandoned = True
@@ -90,7 +113,7 @@ class DeviceStep:
         self._await(flags)
         self._is_abandoned = False
         self._waves.require_success(call.record)
-        return [fetch.copy() for fetch in call.fetches]
+        return kept or [fetch.copy() for fetch in call.fetches]
 
     def _await(self, flags: memoryview) -> None:
         done = b"\1" * len(flags)
@@ -98,34 +121,39 @@ class DeviceStep:
             for _ in range(POLLS_PER_QUERY):
                 if flags == done:
                     return
-            if self._device.is_idle() and flags != done:
+            if self._device.stream.is_idle() and flags != done:
                 raise DeviceError("the GPU ended a step without giving its results")
 
     def _record(
-        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[DeviceArray]
+        self,
+        extents: Extents,
+        inputs: Sequence[Any],
+        parameters: Sequence[DeviceArray],
+        kept: Sequence[DeviceArray],
     ) -> _Call:
         """Lays out the memory of a call, and runs the step on the host to learn its launches.
 
-        The device holds the inputs, the error record, the results and the arena, in that order.
-        The staging memory mirrors all but the arena, so that each way is one copy. The host's
-        flags follow it there.
+        The device holds the inputs from the host, the error record, the results for the host and
+        the arena, in that order. The staging memory mirrors all but the arena, so that each way is
+        one copy. The host's flags follow it there.
         """
-        specs = [*((x.shape, x.dtype) for x in inputs), ((8,), np.dtype("int64")), *extents.results]
+        fed = {at: x for at, x in enumerate(inputs) if not isinstance(x, DeviceArray)}
+        specs = [(x.shape, x.dtype) for x in fed.values()]
+        specs += [((8,), np.dtype("int64")), *(() if kept else extents.results)]
         *offsets, end = lay_out(specs)
         self._reserve(end + abi.ARENA_HEADER + extents.arena_bytes, end + MAX_DOWNLOAD_BLOCKS)
         assert self._memory is not None
-        device, host, count = self._memory.address, self._staging.ctypes.data, len(inputs)
+        device, host, count = self._memory.address, self._staging.ctypes.data, len(fed)
         views = [
             np.ndarray(*spec, self._staging, at) for spec, at in zip(specs, offsets, strict=True)
         ]
         places, record = [device + at for at in offsets], offsets[count]
 
-        held = [array.address for array in (*parameters, *self._constants)]
         table = [
             device + end,
             extents.sizes.ctypes.data,
-            *places[:count],
-            *held,
+            *addresses_of(inputs, places),
+            *(array.address for array in (*parameters, *self._constants, *kept)),
             *places[count + 1 :],
         ]
         steps = iter(self._trace(table, len(extents.sizes)))
@@ -139,7 +167,7 @@ class DeviceStep:
         sizes = extents.sizes.tolist()
         return _Call(
             extents,
-            feeds=views[:count],
+            feeds=list(zip(fed, views, strict=False)),
             fetches=views[count + 1 :],
             record=views[count].data,
             flags=self._staging[end : end + transfers[abi.DOWNLOAD][0]].data,
