@@ -118,7 +118,8 @@ def read(weights: dict[str, np.ndarray], pictures: np.ndarray) -> np.ndarray:
     reader = Reader().eval()
     reader.set_state_dict(weights)
     with paddle.no_grad():
-        return reader(paddle.to_tensor(pictures)).argmax(2).numpy()
+        batches = map(paddle.to_tensor, np.split(pictures, range(BATCH, len(pictures), BATCH)))
+        return np.concatenate([reader(batch).argmax(2).numpy() for batch in batches])
 
 
 def spell(strings: np.ndarray) -> np.ndarray:
