@@ -163,9 +163,11 @@ class StepWriter:
         if not isinstance(op, LaunchOp):
             return
         function, (kernel, tasks) = self.function, self.kernel_of(op)
-        self.launch(
-            kernel, [self.address(x) for x in (*op.operands, *op.results)], self.size(tasks)
-        )
+        buffers = [self.address(x) for x in (*op.operands, *op.results)]
+        for at, offset in enumerate(op.attrs["offsets"]):
+            distance = offset * spec_of(op.operands[at].type).dtype.itemsize
+            buffers[at] = function.offset(buffers[at], "i8", distance)
+        self.launch(kernel, buffers, self.size(tasks))
         if op.checks and not self.on_gpu:
             failed = function.pinned(f"load i64, {self.arena}", "i64")
             self.stop_if(function.binary("icmp ne", failed, 0), self.numbers[op])

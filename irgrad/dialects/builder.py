@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from irgrad.dialects import extents
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.op import ROLES, Attrs, TensorOp
+from irgrad.dialects.op import ROLES, Attrs, Op, TensorOp
 from irgrad.dialects.specs import TensorSpec, recording_assumptions, spec_of, type_of
 from irgrad.dialects.value import Emitter, Value, known_size
 
@@ -32,6 +32,14 @@ class Builder(Emitter):
         self.role = ROLES[0]
         self._open_sizes: MutableMapping[tuple[SSAValue, int], Value] = {}
         self._enclosing: tuple[Any, ...] = ()
+
+    @staticmethod
+    def replacing(op: Op) -> Builder:
+        """A builder that writes just before `op`, with its location and role."""
+        assert op.parent is not None
+        builder = Builder(op.parent, before=op)
+        builder.location, builder.role = op.location, op.role
+        return builder
 
     def value(self, ssa: SSAValue) -> Value:
         return Value(self, ssa, spec_of(ssa.type))
@@ -84,9 +92,12 @@ class Builder(Emitter):
         """The operands and attributes of an op in the block, as its rules take them."""
         return op.unpack([self.value(operand) for operand in op.operands])
 
-    def producer(self, value: Value) -> tuple[type[TensorOp], Sequence[Value], Attrs] | None:
+    def producer(
+        self, value: Value, kind: type = object
+    ) -> tuple[type[TensorOp], Sequence[Value], Attrs] | None:
         op = value.ref.owner
-        return (type(op), *self.unpack(op)) if isinstance(op, TensorOp) else None
+        is_wanted = isinstance(op, kind)
+        return (type(op), *self.unpack(op)) if is_wanted and isinstance(op, TensorOp) else None
 
     @contextmanager
     def stamping(self, location: LocationAttr | None, role: str) -> Iterator[None]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABCMeta
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_type_hints
@@ -40,11 +41,32 @@ ROLES = ("forward", "backward", "update")
 
 # These always equal the result's own, so the text form leaves them to the result type.
 _FROM_RESULT = ("shape", "dtype")
+_OF_THE_CALL = ("places", "offsets")
 _NOWHERE = UnknownLoc()
 _REQUIRED = inspect.Parameter.empty
 
 
-class Op(Operation):
+class _PlainType(ABCMeta):
+    """Passes test types all the time, which is several times slower for an abstract class."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class _Result(OpResult):
+    __hash__ = object.__hash__  # xDSL's is written in Python
+
+
+def ops_in(block: Block) -> list[Operation]:
+    """As `list(block.ops)`, but quicker."""
+    ops, op = [], block.first_op
+    while op is not None:
+        ops.append(op)
+        op = op._next_op
+    return ops
+
+
+class Op(Operation, metaclass=_PlainType):
     """An op whose attributes are the keyword-only parameters of its type rule.
 
     They are held in `attrs` as plain Python values, and become xDSL properties only on demand.
@@ -58,6 +80,8 @@ class Op(Operation):
     removable: ClassVar[bool] = False
     """Whether the op may go when nothing uses its results."""
     why_no_derivative: ClassVar[str] = "run autodiff before lowering"
+
+    __hash__ = object.__hash__
 
     def __init_subclass__(cls) -> None:
         parameters = inspect.signature(cls.type_rule()).parameters.values()
@@ -81,6 +105,16 @@ class Op(Operation):
         """Whether the op does nothing but give its results."""
         return self.removable
 
+    def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
+        if reverse or region_first:
+            return super().walk(reverse=reverse, region_first=region_first)
+        ops: list[Operation] = [self]
+        for region in self.regions:
+            for block in region.blocks:
+                for op in ops_in(block):
+                    ops += op.walk() if op.regions else (op,)
+        return iter(ops)
+
     def trim(self) -> None:
         """Drops the results that nothing needs, and the operands and inner ops that served them."""
 
@@ -97,7 +131,7 @@ class Op(Operation):
         # xDSL's constructor takes twice as long, and passes make many ops.
         op = cls.__new__(cls)
         op.attrs, op.attributes, op.location = cls.defaults | attrs, {}, location or _NOWHERE
-        op.results = SSAValues([OpResult(each, op, at) for at, each in enumerate(result_types)])
+        op.results = SSAValues([_Result(each, op, at) for at, each in enumerate(result_types)])
         op._operands = SSAValues(operands)
         op._operand_uses = tuple([Use(op, at) for at in range(len(operands))])
         for operand, use in zip(operands, op._operand_uses, strict=True):
@@ -254,8 +288,8 @@ def structure_of(root: Operation) -> tuple:
         parts.append(
             (
                 op.name,
-                *map(numbers.get, op.operands),
-                *(literal_key(value) for name, value in attrs.items() if name != "places"),
+                *map(numbers.get, op._operands),
+                *(literal_key(value) for name, value in attrs.items() if name not in _OF_THE_CALL),
                 *(spec_of(value.type) for value in defined),
                 *(len(block.ops) for block in blocks),
             )
@@ -340,10 +374,10 @@ class TensorOp(Op):
         return operands[:-count], attrs
 
     def _count_size_operands(self) -> int:
-        if not self.takes_sizes:
+        if not self.takes_sizes or not self.attrs or not self._operands:
             return 0
         tuples = [value for value in self.attrs.values() if isinstance(value, tuple)]
-        return sum(item is OPEN for value in tuples for item in value)
+        return len([item for value in tuples for item in value if item is OPEN])
 
     def _verify_size_operands(self, operands: list[TensorSpec]) -> list[TensorSpec]:
         count = self._count_size_operands()

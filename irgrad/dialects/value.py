@@ -46,8 +46,10 @@ class Emitter:
         """The run-time size of an open axis."""
         return self.call("core.dim", value, axis=axis)
 
-    def producer(self, value: Value) -> tuple[type[TensorOp], Sequence[Value], Attrs] | None:
-        """The op that made `value`, with its operands and attributes, where that is known."""
+    def producer(
+        self, value: Value, kind: type = object
+    ) -> tuple[type[TensorOp], Sequence[Value], Attrs] | None:
+        """The op that made `value`, with its operands and attributes, if it is a known `kind`."""
         return None
 
 
@@ -108,8 +110,8 @@ class Value:
 
     def made_by(self, op: type[TensorOp]) -> tuple[Sequence[Value], Attrs] | None:
         """The operands and attributes of the op that made this value, if it is an `op`."""
-        producer = self.emitter.producer(self)
-        return producer[1:] if producer and issubclass(producer[0], op) else None
+        producer = self.emitter.producer(self, op)
+        return producer and producer[1:]
 
     @property
     def splat(self) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irgrad.codegen.cpu.partition import partition
 from irgrad.codegen.dynamic_step import FramePlan
 from irgrad.codegen.ptx.emit_ptx import waves_of
 from irgrad.codegen.ptx.traced_step import count_trace_words
@@ -25,6 +26,7 @@ from irgrad.engine.kernel_info import KernelInfo
 from irgrad.engine.stored_sizes import StoredSize, load_size, store_size
 from irgrad.passes.targets import Gpu, Target, find_target
 from irgrad_runtime import jit
+from irgrad_runtime.pool import count_threads
 
 StoredSpec = tuple[list[StoredSize], str]
 
@@ -89,7 +91,7 @@ class Artifact:
         return cls(_describe(function, signature, waves), constants, code)
 
     def to_bytes(self) -> bytes:
-        header = json.dumps(asdict(self.manifest)).encode()
+        header = json.dumps(self.manifest, default=vars).encode()
         return b"".join([header, b"\n", *(array.tobytes() for array in self.constants), self.code])
 
     @classmethod
@@ -119,9 +121,8 @@ def _compile(source: str, target: Target) -> bytes:
     """Cached apart from the whole artifact, which an edit that only moves a line outdates."""
     key = cache.make_key("object", repr(target), source)
     if (code := cache.read(key)) is None:
-        code = jit.target_machine(target.triple, target.cpu, target.features).emit_object(
-            jit.parse(source)
-        )
+        parts = partition(source, count_threads())
+        code = jit.compile_modules(parts, target.triple, target.cpu, target.features)
         cache.write(key, code)
     return code
 

@@ -30,6 +30,7 @@ from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
 from irgrad.dialects.op import TensorOp, evaluate_quietly
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
+from irgrad.engine.deferred import defer
 from irgrad.engine.kernel_interpreter import run_kernel
 from irgrad.passes.inline import count_inlined_ops
 
@@ -114,13 +115,15 @@ class _Activation:
     def run_block(
         self, block: Block, names: Sequence[SSAValue], arrays: Sequence[np.ndarray]
     ) -> list[np.ndarray]:
-        values: dict[SSAValue, np.ndarray] = dict(zip(names, arrays, strict=True))
+        values: dict[SSAValue, Any] = dict(zip(names, arrays, strict=True))
         self._find_sizes(names, arrays)
         last_use = {operand: op for op in block.ops for operand in op.operands}
         *ops, end = block.ops
         for op in ops:
             try:
-                results = self._run(op, [values[operand] for operand in op.operands])
+                operands = [values[operand] for operand in op.operands]
+                later = defer(op, operands) if isinstance(op, TensorOp) else None
+                results = [later] if later else self._run(op, list(map(np.asarray, operands)))
             except IRError as error:
                 raise error.at(op.location, op.name) from None
             if self.inspect:
@@ -131,9 +134,9 @@ class _Activation:
             for operand in op.operands:
                 if last_use[operand] is op:
                     values.pop(operand, None)
-        return [values[operand] for operand in end.operands]
+        return [np.asarray(values[operand]) for operand in end.operands]
 
-    def _find_sizes(self, values: Sequence[SSAValue], arrays: Sequence[np.ndarray]) -> None:
+    def _find_sizes(self, values: Sequence[SSAValue], arrays: Sequence[Any]) -> None:
         for value, array in zip(values, arrays, strict=True):
             for name, axis in found_sizes(spec_of(value.type)).items():
                 self.sizes[name] = array.shape[axis]

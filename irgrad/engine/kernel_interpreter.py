@@ -39,7 +39,7 @@ def _run_block(
     values: dict[SSAValue, np.ndarray],
 ) -> None:
     def position(op: AccessOp) -> np.ndarray:
-        at = grid(op.attrs["at"])
+        at = grid(op.attrs["at"] + op.offset)
         return at if op.row is None else at + values[op.row] * grid(op.attrs["step"])
 
     for op in block.ops:

@@ -21,12 +21,14 @@ from irgrad.passes.group_waves import GroupWaves
 from irgrad.passes.hoist_invariants import HoistInvariants
 from irgrad.passes.inline import Inline
 from irgrad.passes.join_pads import JoinPads
+from irgrad.passes.join_products import JoinProducts
 from irgrad.passes.layout import Layout
 from irgrad.passes.narrow_factors import NarrowFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
 from irgrad.passes.schedule import Schedule
+from irgrad.passes.share_kernels import ShareKernels
 from irgrad.passes.simplify import Simplify
 from irgrad.passes.specialize import Specialize
 from irgrad.passes.split_reductions import SplitReductions
@@ -46,6 +48,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Specialize,
         Simplify,
         JoinPads,
+        JoinProducts,
         Layout,
         PermuteContractions,
         NarrowFactors,
@@ -56,6 +59,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Schedule,
         GroupWaves,
         PlanMemory,
+        ShareKernels,
         EmitLLVM,
         EmitPTX,
     )
@@ -99,6 +103,7 @@ class Lower(ArgSpecConvertible):
             Decompose(),
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
             JoinPads(),
+            JoinProducts(),
             Layout(),
             PermuteContractions(),
             *([NarrowFactors()] if self.target in GPUS else []),
@@ -108,7 +113,8 @@ class Lower(ArgSpecConvertible):
             Fuse(self.target, self.merge),
             Schedule(self.target),
             *([GroupWaves()] if self.target in GPUS else []),
-            PlanMemory(),  # last, since all before it may treat values as immutable
+            PlanMemory(),  # late, since all before it may treat values as immutable
+            *([] if self.target in GPUS else [ShareKernels()]),
         ]
 
 

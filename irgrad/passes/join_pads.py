@@ -73,9 +73,8 @@ class _Pieces:
 
     def join(self, total: SSAValue) -> Value:
         op, axis = total.owner, self.axis
-        assert isinstance(op, AddOp) and op.parent is not None
-        builder, shape = Builder(op.parent, before=op), op.spec.shape
-        builder.location, builder.role = op.location, op.role
+        assert isinstance(op, AddOp)
+        builder, shape = Builder.replacing(op), op.spec.shape
 
         def gap(size: int) -> list[Value]:
             sizes = (*shape[:axis], size, *shape[axis + 1 :])

@@ -248,6 +248,6 @@ def _may_overwrite(launch: LaunchOp, operand: SSAValue, result: SSAValue) -> boo
         isinstance(op, LoadOp)
         and op.parent is store.parent
         and op.row is None
-        and op.attrs["at"] == store.attrs["at"]
+        and op.attrs["at"] == store.attrs["at"] - op.offset
         for op in accesses[:-1]
     )

@@ -49,9 +49,7 @@ class FrameLayout:
 @cache
 def _callbacks() -> tuple[Any, Any]:
     source = files(__package__).joinpath("callbacks.ll").read_text()
-    library = jit.load(
-        jit.host_machine().emit_object(jit.parse(source)), "call_without_gil", "call_python"
-    )
+    library = jit.load_source(source, "call_without_gil", "call_python")
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3, ctypes.py_object)
     return library, signature(library["call_without_gil"])
 

@@ -76,9 +76,7 @@ class Pool:
 
     def __init__(self) -> None:
         threads = count_threads()
-        library = jit.load(
-            jit.host_machine().emit_object(jit.parse(_source())), "call_step", "launch"
-        )
+        library = jit.load_source(_source(), "call_step", "launch")
         self._words = aligned_empty(((_LAYOUT["slots"] + threads * _LINE) // 8,), np.dtype("int64"))
         self._words[:2] = library["launch"], threads
         self._reset()

@@ -23,7 +23,7 @@ def now() -> int:
 @cache
 def _library() -> Any:
     source = files(__package__).joinpath("timing.ll").read_text()
-    return jit.load(jit.host_machine().emit_object(jit.parse(source)), "timed_launch")
+    return jit.load_source(source, "timed_launch")
 
 
 class Timer:

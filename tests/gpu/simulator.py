@@ -78,8 +78,7 @@ def to_host_module(source, gpu):
 @cache
 def _load(source):
     host = find_target("host")
-    machine = jit.target_machine(host.triple, host.cpu, host.features)
-    library = jit.load(machine.emit_object(jit.parse(source)), "run")
+    library = jit.load(jit.compile_modules([source], host.triple, host.cpu, host.features), "run")
     types = (ctypes.c_int, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
     return ctypes.PYFUNCTYPE(*types)(library["run"]), len(_parameters(source)), library
 

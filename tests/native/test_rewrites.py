@@ -1,10 +1,15 @@
 """Programs that a particular optimization applies to still mean the same."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from differential import build, check_compiled, check_each_pass, symbolic, with_gradient
 
+from irgrad.codegen.cpu import partition
 from irgrad.dialects import core
+from irgrad.engine import artifact, deferred
+from irgrad_runtime import jit
 
 
 def normal(*shape):
@@ -46,3 +51,42 @@ def test_scatter_shared_by_threads(op, height, picks, columns):
     for rows in (height, 2, 3):  # the last threads may own no row
         smaller = arrays[0][:rows], arrays[1], ids % rows
         check_compiled(symbolic(module, smaller), smaller)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_gradient_of_an_unrolled_recurrence(is_transposed):
+    def recur(inputs, weight, bias):
+        state = inputs.slice((0, 0), (2, 24))
+        for step in range(1, 7):
+            product = state @ (weight.mT if is_transposed else weight)
+            state = (
+                product + bias.broadcast((2, 24)) + inputs.slice((0, 24 * step), (2, 24))
+            ).tanh()
+        return state
+
+    check(recur, normal(2, 7 * 24), normal(24, 24) / 5, normal(24))
+
+
+def test_a_step_that_is_compiled_in_parts(monkeypatch, tmp_path):
+    monkeypatch.setenv("IRGRAD_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(artifact, "count_threads", lambda: 3)
+    monkeypatch.setattr(partition, "LINES_PER_PART", 10)
+    arrays = [normal(size) for size in (5, 17, 40, 100)]
+    with mock.patch.object(jit, "compile_modules", wraps=jit.compile_modules) as compile_modules:
+        check_compiled(build(lambda *xs: [x.exp() for x in xs], *arrays), arrays)
+    assert len(compile_modules.call_args_list[0].args[0]) == 3
+
+
+def test_a_large_random_tensor_is_the_same_in_blocks(monkeypatch):
+    def sample(state):
+        bits = state.emitter.emit(core.RandomBitsOp, state, draw=3, shape=(201, 203))
+        unit = (bits >> 40).astype(np.dtype("float32")) * 2.0**-24
+        return [bits, (unit + 1).log() * unit, unit.sum([0])]
+
+    state = np.array([-7, 2])
+    module = build(sample, state)
+    check_compiled(module, [state])
+    in_blocks = module.interpret(state)
+    monkeypatch.setattr(deferred, "BLOCK", 10**9)
+    for got, expected in zip(in_blocks, module.interpret(state), strict=True):
+        np.testing.assert_array_equal(got, expected)

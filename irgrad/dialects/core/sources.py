@@ -1,5 +1,6 @@
 """Ops that make a tensor from sizes and attributes alone."""
 
+import math
 from typing import Any, NoReturn
 
 import numpy as np
@@ -139,15 +140,27 @@ class BroadcastSizeOp(ConstantOp):
         raise batched_size_error()
 
 
-def _signed(word: int) -> int:
-    return word - (word >> 63 << 64)
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
-def _scramble(word: Value) -> Value:
+def _like(word: Any, number: int) -> int:
+    """64 bits as an operand for an int64 value, or for NumPy's uint64."""
+    return number - (number >> 63 << 64) if isinstance(word, Value) else number
+
+
+def _scramble(word: Any) -> Any:
     """The output function of SplitMix64 (Steele, Lea and Flood, 2014)."""
-    word = (word ^ word >> 30) * _signed(0xBF58476D1CE4E5B9)
-    word = (word ^ word >> 27) * _signed(0x94D049BB133111EB)
+    word = (word ^ word >> 30) * _like(word, 0xBF58476D1CE4E5B9)
+    word = (word ^ word >> 27) * _like(word, 0x94D049BB133111EB)
     return word ^ word >> 31
+
+
+def _stream(seed: Any, count: Any) -> Any:
+    return _bits_at(_scramble(seed + _like(seed, _GOLDEN_RATIO)), count)
+
+
+def _bits_at(stream: Any, position: Any) -> Any:
+    return _scramble(stream + position * _like(position, _GOLDEN_RATIO))
 
 
 class RandomBitsOp(CompositeOp):
@@ -166,11 +179,19 @@ class RandomBitsOp(CompositeOp):
 
     @staticmethod
     def definition(state: Value, *, draw: int, shape: Sizes) -> Value:
-        golden_ratio = _signed(0x9E3779B97F4A7C15)
         seed, count = (state.slice((at,), (1,)).reshape(()) for at in range(2))
-        stream = _scramble(_scramble(seed + golden_ratio) + (count + draw) * golden_ratio)
         total = 1
         for size in shape:
             total = size * total
-        streams = stream.broadcast((total,))
-        return _scramble(streams + streams.positions(0) * golden_ratio).reshape(shape)
+        streams = _stream(seed, count + draw).broadcast((total,))
+        return _bits_at(streams, streams.positions(0)).reshape(shape)
+
+    @classmethod
+    def evaluate(cls, state: np.ndarray, *, draw: int, shape: tuple[int, ...]) -> np.ndarray:  # type: ignore[override]
+        return cls.run_of(state, draw, 0, math.prod(shape)).reshape(shape)
+
+    @staticmethod
+    def run_of(state: np.ndarray, draw: int, start: int, stop: int) -> np.ndarray:
+        """The elements from one row-major position up to another."""
+        stream = _stream(state[:1].view(np.uint64), (state[1:] + draw).view(np.uint64))
+        return _bits_at(stream, np.arange(start, stop, dtype=np.uint64)).view(INT64)

@@ -17,7 +17,7 @@ from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Extent, Size, stride, symbols
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.op import Op
+from irgrad.dialects.op import Op, ops_in
 from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
 from irgrad.dialects.state import is_update
 
@@ -89,6 +89,8 @@ class LaunchOp(_NestOp):
     `plan-memory` writes `places`: for each result its offset in the arena, or `"result"` or
     `"parameter"` when it is written straight to where its block puts it. `"state0"` is the buffer
     of a loop's first carried value, and `"slot0"` one that grows to a size that depends on data.
+
+    `share-kernels` writes `offsets`: for each operand, a number added to each position in it.
     """
 
     name = "kernel.launch"
@@ -115,7 +117,10 @@ class LaunchOp(_NestOp):
         cores: Literal["", "f16", "bf16", "tf32"] = "",
         wave: int | None = None,
         places: tuple[Size | str, ...] = (),
+        offsets: tuple[int, ...] = (),
     ) -> None:
+        if len(offsets) not in (0, len(operands)):
+            raise IRError("needs an offset for each operand")
         if self.yielded or self.body.arg_types != (*self.operand_types, *self.result_types):
             raise IRError("needs a block that takes its operands and results, and yields nothing")
         if (block is not None and len(block) != len(space)) or len(tile) not in (0, len(space)):
@@ -146,15 +151,15 @@ class LaunchOp(_NestOp):
 
     @property
     def loops(self) -> list["LoopOp"]:
-        return [op for op in self.body.ops if isinstance(op, LoopOp)]
+        return [op for op in ops_in(self.body) if isinstance(op, LoopOp)]
 
     @property
     def checks(self) -> list[PointwiseOp]:
         """The ops in it that can fail."""
-        return [op for op in self.body.walk() if isinstance(op, PointwiseOp) and op.can_fail]
+        return [op for op in self.walk() if isinstance(op, PointwiseOp) and op.can_fail]
 
     def accesses(self) -> Iterator["AccessOp"]:
-        return (op for op in self.body.walk() if isinstance(op, AccessOp))
+        return (op for op in self.walk() if isinstance(op, AccessOp))
 
     @property
     def contraction(self) -> "LoopOp | None":
@@ -240,6 +245,13 @@ class AccessOp(Op):
         buffer = self.operands[0]
         assert isinstance(buffer, BlockArgument)
         return buffer
+
+    @property
+    def offset(self) -> int:
+        """What its kernel adds to the position."""
+        launch, index = self.buffer.block.parent_op(), self.buffer.index
+        assert isinstance(launch, LaunchOp)
+        return launch.attrs["offsets"][index] if index < len(launch.attrs["offsets"]) else 0
 
     @property
     def row(self) -> SSAValue | None:

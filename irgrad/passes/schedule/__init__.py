@@ -35,7 +35,7 @@ class Schedule(FunctionPass):
         target = find_target(self.target)
         for op in function.walk():
             if isinstance(op, LaunchOp):
-                kept = {name: op.attrs[name] for name in ("space", "inherits", "places")}
+                kept = {name: op.attrs[name] for name in ("space", "inherits", "places", "offsets")}
                 op.attrs = op.defaults | kept | _choose(op, target)
 
 

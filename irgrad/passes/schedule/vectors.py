@@ -9,7 +9,7 @@ from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by, index_attributes
-from irgrad.dialects.op import Attrs
+from irgrad.dialects.op import Attrs, ops_in
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import typical
 from irgrad.passes.schedule.tasks import choose_block
@@ -28,9 +28,10 @@ TRANSPOSE_WORTH = 8000
 
 
 def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
-    lanes = count_lanes(launch, target)
-    vector = min(_candidates(launch), key=lambda axes: _total_cost(launch, axes, lanes))
-    if tiled := _choose_transpose(launch, lanes, _total_cost(launch, vector, lanes)):
+    lanes = register_lanes = count_lanes(launch, target)
+    costs = {axes: _total_cost(launch, axes, lanes) for axes in _candidates(launch)}
+    vector = min(costs, key=costs.__getitem__)
+    if tiled := _choose_transpose(launch, lanes, costs[vector]):
         return tiled
     if not vector:
         lanes = 1
@@ -45,8 +46,7 @@ def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
     lanes = narrow(lanes, runs)
     steps = [lanes if name in vector else 1 for name in launch.axes]
     cycles = ceildiv(_point_cost(launch, vector, lanes), SLOTS_PER_CYCLE)
-    if lanes > count_lanes(launch, target):
-        cycles = cycles * (lanes // count_lanes(launch, target))
+    cycles = cycles * max(lanes // register_lanes, 1)
     return {
         "vector": vector,
         "lanes": lanes,
@@ -178,7 +178,7 @@ def _point_cost(launch: LaunchOp, vector: tuple[str, ...], lanes: int) -> Size:
 
 
 def _block_cost(block: Block, vector: Mapping[str, Size], lanes: int) -> int:
-    return LOOP + sum(op_cost(op, vector, lanes) for op in block.ops)
+    return LOOP + sum(op_cost(op, vector, lanes) for op in ops_in(block))
 
 
 def op_cost(op: Operation, vector: Mapping[str, Size], lanes: int) -> int:

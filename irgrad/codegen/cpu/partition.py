@@ -1,0 +1,27 @@
+"""Divides a step's LLVM module into several, which can be compiled at the same time."""
+
+import re
+
+LINES_PER_PART = 600
+"""A smaller part would take longer to set up than to compile."""
+
+_KERNEL = re.compile(r"^define internal (void @kernel\d+\(.*\)).*\n(?:[^}].*\n)*}\n", re.MULTILINE)
+_SHARED = re.compile(r"^(?:target|declare|attributes) .*\n", re.MULTILINE)
+
+
+def partition(source: str, most: int) -> list[str]:
+    """The first module has the step, and the others only kernels."""
+    kernels = list(_KERNEL.finditer(source))
+    count = min(most, len(kernels), source.count("\n") // LINES_PER_PART)
+    if count < 2:
+        return [source]
+    step = _KERNEL.sub("", source)
+    parts = [[step], *(["".join(_SHARED.findall(step))] for _ in range(1, count))]
+    weights = [len(step) // 2, *[0] * (count - 1)]  # a step has no loops to work on
+    for kernel in sorted(kernels, key=lambda kernel: -len(kernel[0])):
+        lightest = weights.index(min(weights))
+        parts[lightest].append(kernel[0].replace("internal ", "", 1))
+        weights[lightest] += len(kernel[0])
+        if lightest:
+            parts[0].append(f"declare {kernel[1]}\n")
+    return ["".join(part) for part in parts]
