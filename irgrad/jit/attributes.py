@@ -4,12 +4,12 @@ import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial, reduce
-from types import MemberDescriptorType, MethodType, ModuleType
+from types import MemberDescriptorType, ModuleType
 from typing import Any
 
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import lists, nests, scalars
-from irgrad.jit.functions import prepared
+from irgrad.jit.functions import class_member, prepared, user_method
 from irgrad.jit.operators import operate
 from irgrad.jit.places import MISSING, PLAIN, Entry, Member
 from irgrad.jit.tracer import current, refuse
@@ -18,21 +18,6 @@ from irgrad.jit.variables import defined
 
 _GRAPH_ATTRIBUTES = {"grad", "grad_fn", "is_leaf", "name", "inplace_version", "gradient", "detach_"}
 _FLAGS = {"requires_grad", "trainable"}
-
-
-def class_member(kind: type, name: str) -> Any:
-    """What the class or its bases define, before any descriptor acts."""
-    for base in kind.__mro__:
-        place = Entry(base, name)
-        if (member := current().read(place) if is_user_code(base) else place.read()) is not MISSING:
-            return member
-    return MISSING
-
-
-def user_method(owner: Any, name: str) -> Callable[..., Any] | None:
-    """The converted form of a special method, if it is the user's."""
-    member = class_member(type(owner), name)
-    return MethodType(prepared(member), owner) if is_user_function(member) else None
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -90,6 +75,10 @@ def _inherited(proxy: Any, name: str) -> Any:
 
 
 def _tensor_attribute(tensor: Tensor, name: str) -> Any:
+    if (tracer := current()).is_outer(tensor):
+        tracer.guards.watch(Member(tensor, "spec"))
+        if name in _FLAGS or not hasattr(Tensor, name):
+            tracer.read(Member(tensor, name))
     if name == "shape":
         return scalars.sizes_of(tensor)
     if name == "size" and not tensor.spec.is_static:
@@ -99,9 +88,7 @@ def _tensor_attribute(tensor: Tensor, name: str) -> Any:
     if name == "requires_grad_":
         return partial(_require_gradient, tensor)
     if name in _GRAPH_ATTRIBUTES:
-        current().side_effect(f"it uses the {name} of a tensor")
-    if current().is_outer(tensor) and (name in _FLAGS or not hasattr(Tensor, name)):
-        current().read(Member(tensor, name))
+        tracer.side_effect(f"it uses the {name} of a tensor")
     return getattr(tensor, name)
 
 

@@ -11,6 +11,7 @@ from irgrad.frontend.regions import Trace, add_branches, call_user
 from irgrad.frontend.static_recorder import StaticRecorder
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import lists, scalars
+from irgrad.jit.functions import user_method
 from irgrad.jit.layouts import tensors_in
 from irgrad.jit.snapshots import Snapshot, State
 from irgrad.tensor.logic import logical_not
@@ -21,6 +22,8 @@ Block = Callable[[], Any]
 def truth(value: Any) -> bool | Tensor:
     if lists.is_open(value):
         value = lists.length_of(value)
+    if method := user_method(value, "__bool__") or user_method(value, "__len__"):
+        return truth(method())
     if not isinstance(value, Tensor):
         return bool(value)
     return (

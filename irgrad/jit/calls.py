@@ -8,10 +8,13 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from irgrad.frontend.mode import thread
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import functions, lists, nests, scalars, trust
-from irgrad.jit.attributes import attribute, class_member, user_method
+from irgrad.jit.attributes import attribute
+from irgrad.jit.functions import class_member, user_method
 from irgrad.jit.operators import printable
 from irgrad.jit.places import PLAIN
 from irgrad.jit.stand_ins import STAND_INS
@@ -47,7 +50,7 @@ def callee(function: Any) -> Callable[..., Any]:
         return functions.prepared(function)
     if trust.module_name(function) == attribute.__module__:
         return function
-    if isinstance(function, BuiltinFunctionType | type) and function in STAND_INS:
+    if isinstance(function, BuiltinFunctionType | type | type(np.prod)) and function in STAND_INS:
         return STAND_INS[function]
     if isinstance(function, type) and trust.is_user_code(function):
         return partial(_construct, function)
@@ -134,6 +137,9 @@ def _call_library(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         refuse(f"{name} is given a number that depends on a tensor")
     for item in given:
         tracer.open(item)
+        for layer in item.sublayers() if isinstance(item, Layer) else ():
+            if name != "forward" or trust.is_own(type(layer)):  # a call of it is converted
+                tracer.open(layer)
         if _hides_user_code(item):
             tracer.side_effect(f"a {type(item).__name__} holds a function that is not converted")
 

@@ -17,7 +17,7 @@ from irgrad.jit import nests
 from irgrad.jit.arguments import Description
 from irgrad.jit.calls import Convertible, call_in_program
 from irgrad.jit.guards import Guards
-from irgrad.jit.recording import Attempt, ConcreteProgram, Recording
+from irgrad.jit.recording import Attempt, CheckFailed, ConcreteProgram, Recording
 from irgrad.jit.tracer import SideEffectError
 
 MAX_RECORDINGS = 16
@@ -43,11 +43,10 @@ class StaticFunction(Convertible):
     def __init__(
         self, function: Callable[..., Any], input_spec: list[Any] | None, full_graph: bool
     ) -> None:
+        self.__qualname__ = type(function).__name__
         update_wrapper(self, function, updated=())
         self.dygraph_function, self.input_spec, self.full_graph = function, input_spec, full_graph
-        self._forget()
-
-    def _forget(self) -> None:
+        self._member_name = f"_static {self.__qualname__}"
         self._known: dict[tuple, tuple[Recording | _Failure, ...]] = {}
         self._order: list[tuple] = []
         """The key of each recording, from the oldest on."""
@@ -60,21 +59,20 @@ class StaticFunction(Convertible):
         """As a method, it has a copy for each object."""
         if instance is None:
             return self
-        members, name = vars(instance), f"_static {getattr(self, '__qualname__', '')}"
-        if name not in members or members[name].dygraph_function.__self__ is not instance:
-            method = MethodType(self.dygraph_function, instance)
-            members[name] = StaticFunction(method, self.input_spec, self.full_graph)
+        members, name = vars(instance), self._member_name
+        if not members.get(name) or members[name].dygraph_function.__self__ is not instance:
+            options = self.input_spec, self.full_graph
+            members[name] = _for_method(self.dygraph_function, instance, *options)
         return members[name]
 
-    def __reduce__(self) -> tuple:
-        """A copy of a layer starts with no recordings."""
-        function = self.dygraph_function
-        parts = (function.__func__, function.__self__) if inspect.ismethod(function) else [function]
-        return object.__new__, (StaticFunction,), (parts, self.input_spec, self.full_graph)
-
-    def __setstate__(self, state: tuple) -> None:
-        parts, *options = state
-        StaticFunction.__init__(self, MethodType(*parts) if parts[1:] else parts[0], *options)
+    def __reduce__(self) -> Any:
+        """A copy of a layer starts with no recordings. A plain function goes by its name."""
+        method = self.dygraph_function
+        if not isinstance(method, MethodType):
+            return self.__qualname__
+        if vars(method.__self__).get(self._member_name) is self:
+            return bool, ()  # `__get__` makes another
+        return _for_method, (method.__func__, method.__self__, self.input_spec, self.full_graph)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not Switch.is_on:
@@ -95,8 +93,16 @@ class StaticFunction(Convertible):
             return self._first_call(key, (args, kwargs), given)
         if isinstance(known, _Failure):
             return self._run_eagerly((args, kwargs), given)
-        self.latest = known
-        return known(given.tensors)
+        return self._replay(known, (args, kwargs), given)
+
+    def _replay(self, recording: Recording, call: tuple, given: Description) -> Any:
+        self.latest = recording
+        try:
+            return recording(given.tensors)
+        except CheckFailed as failure:
+            if not failure.may_retry:
+                raise
+        return self._run_eagerly(call, given)
 
     def _first_call(self, key: tuple, call: tuple, given: Description) -> Any:
         if self._credit < CALLS_FOR_A_RECORDING:
@@ -112,8 +118,7 @@ class StaticFunction(Convertible):
                 reason = str(error) if isinstance(error, IRError) else repr(error)
             else:
                 self._keep(key, recording)
-                self.latest = recording
-                return recording(given.tensors)
+                return self._replay(recording, call, given)
         result = self._run_eagerly(call, given)  # which raises, if the fault is the user's
         self._keep(key, _Failure(attempt.guards_of_failure()))
         self._warn(reason)
@@ -137,8 +142,7 @@ class StaticFunction(Convertible):
     def _warn(self, reason: str) -> None:
         if not self._has_warned:
             self._has_warned = True
-            name = getattr(self, "__qualname__", "the function")
-            warnings.warn(f"to_static runs {name} eagerly: {reason}", stacklevel=4)
+            warnings.warn(f"to_static runs {self.__qualname__} eagerly: {reason}", stacklevel=4)
 
     @property
     def concrete_program(self) -> ConcreteProgram:
@@ -163,6 +167,10 @@ class StaticFunction(Convertible):
         if members.get("forward") is self:
             del members["forward"]
         return self.dygraph_function
+
+
+def _for_method(function: Any, instance: Any, specs: Any, full_graph: bool) -> StaticFunction:
+    return StaticFunction(MethodType(function, instance), specs, full_graph)
 
 
 def record_for(

@@ -6,9 +6,9 @@ from types import CellType, FunctionType, MethodType
 from typing import Any
 
 from irgrad.jit import source
-from irgrad.jit.places import Cell, Entry, Member
+from irgrad.jit.places import MISSING, Cell, Entry, Member
 from irgrad.jit.tracer import current
-from irgrad.jit.trust import is_user_function, python_flow
+from irgrad.jit.trust import is_user_code, is_user_function, python_flow
 
 
 def prepared(function: FunctionType) -> Callable[..., Any]:
@@ -49,3 +49,18 @@ def rewrapped(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionT
         for cell in wrapper.__closure__ or ()
     )
     return source.with_code(wrapper, wrapper.__code__, tuple(cells))
+
+
+def class_member(kind: type, name: str) -> Any:
+    """What the class or its bases define, before any descriptor acts."""
+    for base in kind.__mro__:
+        place = Entry(base, name)
+        if (member := current().read(place) if is_user_code(base) else place.read()) is not MISSING:
+            return member
+    return MISSING
+
+
+def user_method(owner: Any, name: str) -> Callable[..., Any] | None:
+    """The converted form of a special method, if it is the user's."""
+    member = class_member(type(owner), name)
+    return MethodType(prepared(member), owner) if is_user_function(member) else None

@@ -12,6 +12,7 @@ from irgrad.frontend.tensor import Tensor
 from irgrad.jit import scalars
 from irgrad.jit.branches import Block, both, branch, negate
 from irgrad.jit.calls import iterate
+from irgrad.jit.checks import unless_failed
 from irgrad.jit.layouts import Layout
 from irgrad.jit.operators import operate
 from irgrad.jit.sequences import Steps, steps_of
@@ -127,11 +128,11 @@ class _Carried:
 
 
 def _record_while(first: Tensor, goes_on: Block, body: Block, *reachable: Any) -> None:
-    carried = _Carried(body, *reachable)
+    carried, first = _Carried(body, *reachable), unless_failed(first)
 
     def trip_and_test() -> Tensor:
         body()
-        return scalars.converted(goes_on(), bool)
+        return unless_failed(scalars.converted(goes_on(), bool))
 
     def step(_: Tensor, state: list[Tensor]) -> list[Any]:
         following, flag = carried.trip(state, trip_and_test)

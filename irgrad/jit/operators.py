@@ -9,7 +9,10 @@ import numpy as np
 
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import lists, nests, scalars
-from irgrad.jit.branches import both
+from irgrad.jit.branches import both, negate, truth
+from irgrad.jit.checks import passes
+from irgrad.jit.functions import user_method
+from irgrad.jit.places import PLAIN
 from irgrad.jit.tracer import current, refuse
 
 _OTHERS: dict[str, Callable[..., Any]] = {
@@ -18,6 +21,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "in": lambda item, collection: item in collection,
     "not in": lambda item, collection: item not in collection,
 }
+_COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _ON_BOOLS = {"and", "or", "xor", "eq", "ne"}
 _IN_PLACE = {"iadd", "isub", "imul", "imatmul", "itruediv", "ifloordiv", "imod", "ipow"}
 _IN_PLACE |= {"ilshift", "irshift", "iand", "ior", "ixor"}
@@ -34,19 +38,35 @@ def operate(name: str, *operands: Any) -> Any:
         printable(operands[1])
     if any(map(lists.is_open, operands)) and name not in ("add", "iadd"):
         lists.refuse_use("compared or repeated")
-    if not any(map(scalars.is_traced, operands)):
-        return getattr(operator, f"__{name}__")(*operands)
-    if name in _IN_PLACE and scalars.is_number(first):
-        name = name[1:]
-    is_reciprocal = (
-        name == "pow" and not scalars.is_traced(operands[1]) and _is_negative(operands[1])
-    )
-    least = float if name == "truediv" or is_reciprocal else bool if name in _ON_BOOLS else int
-    return scalars.apply(getattr(operator, f"__{name}__"), *operands, least=least)
+    if (result := _by_user_method(name, operands)) is not NotImplemented:
+        return result
+    if any(map(scalars.is_traced, operands)):
+        return _on_numbers(name[1:] if name in _IN_PLACE else name, operands)
+    return getattr(operator, f"__{name}__")(*operands)
 
 
-def _is_negative(value: Any) -> bool:
-    return isinstance(value, int) and value < 0
+def _by_user_method(name: str, operands: Sequence[Any]) -> Any:
+    """Python would call the user's operator as it is, with no guard on what it reads."""
+    plain = name[1:] if name in _IN_PLACE else name
+    first, *others = operands
+    method = user_method(first, f"__{name}__") or user_method(first, f"__{plain}__")
+    if method:
+        return method(*others)
+    reflected = isinstance(first, PLAIN) and others and user_method(others[0], f"__r{plain}__")
+    return reflected(first) if reflected else NotImplemented
+
+
+def _on_numbers(name: str, operands: Sequence[Any]) -> Any:
+    """Some of the operands are traced numbers."""
+    function, first, last = getattr(operator, f"__{name}__"), operands[0], operands[-1]
+    if name in _COMPARISONS and first is last and not first.spec.is_float:
+        return function(0, 0)
+    least = float if name == "truediv" else bool if name in _ON_BOOLS else int
+    if name == "pow" and all(
+        scalars.is_number(x) and scalars.python_type(x) is int for x in operands
+    ):
+        least = int if passes(operate("ge", last, 0)) else float
+    return scalars.apply(function, *operands, least=least)
 
 
 def _test(name: str, left: Any, right: Any) -> Any:
@@ -58,7 +78,10 @@ def _test(name: str, left: Any, right: Any) -> Any:
         found: Any = False
         for item in filter(scalars.is_number, right):
             found = operate("or", found, operate("eq", left, item))
-        return found if name == "in" else operate("eq", found, False)
+        return found if name == "in" else negate(found)
+    elif contains := user_method(right, "__contains__"):
+        is_in = truth(contains(left))
+        return is_in if name == "in" else negate(is_in)
     elif any(map(scalars.is_traced, nests.walk(left))):
         refuse("a search for a number that depends on a tensor")
     return _OTHERS[name](left, right)

@@ -15,11 +15,21 @@ from irgrad.frontend.tensor import NoValueError, Parameter, Tensor
 from irgrad.jit import nests
 from irgrad.jit.arguments import Description
 from irgrad.jit.calls import callee, converting
+from irgrad.jit.checks import gated
 from irgrad.jit.guards import Guards
 from irgrad.jit.places import Place
 from irgrad.jit.results import Builder, Results, copied_tensors
 from irgrad.jit.tracer import ConversionError, FlagChanged, SideEffectError, Tracer, raising_place
 from irgrad.static.input_spec import InputSpec
+
+
+class CheckFailed(AssertionError):
+    def __init__(self, may_retry: bool) -> None:
+        super().__init__(
+            "an `assert` or a `raise` on a tensor has stopped a converted function, which has "
+            "changed tensors in place: call jit.enable_to_static(False) to see which it is"
+        )
+        self.may_retry = may_retry
 
 
 @dataclass
@@ -46,6 +56,8 @@ class Recording:
     """The `stop_gradient` that the function gives to some of its inputs, by their positions."""
     writes: list[tuple[Place, Builder]]
     result: Builder
+    all_pass: Builder
+    """Gives whether each `assert` on a tensor has held."""
 
     def is_current(self) -> bool:
         if not (self.guards.hold() and self.captured.is_current()):
@@ -61,6 +73,8 @@ class Recording:
         for position, flag in self.flags.items():
             tensors[position].stop_gradient = flag
         outputs = self.captured(tensors)
+        if not self.all_pass(tensors, outputs):
+            raise CheckFailed(may_retry=not self.captured.template.updates)
         for place, build in self.writes:
             place.write(build(tensors, outputs))
         return self.result(tensors, outputs)
@@ -94,6 +108,7 @@ class Attempt:
         self._inputs: list[Tensor] = []
 
     def record(self) -> Recording:
+        first_error: Exception | None = None
         while True:
             try:
                 recording = self._run()
@@ -104,15 +119,15 @@ class Attempt:
                 self._flags[position] = change.flag
             except SideEffectError:
                 raise
-            except Exception:
-                if self._tracer.unrolls or not self._tracer.could_unroll:
-                    raise
-                self._tracer.unrolls = True
+            except Exception as error:
+                if first_error or not self._tracer.could_unroll:
+                    raise first_error or error from error.__cause__
+                first_error = error
             else:
                 if not (state := [x for x, first in self._updated() if _holds_tensors(first)]):
                     return recording
                 self._state += state
-            self._tracer = Tracer(unrolls=self._tracer.unrolls)
+            self._tracer = Tracer(unrolls=first_error is not None)
 
     def guards_of_failure(self) -> Guards:
         """Call it after the function has run eagerly. What that changed does not count."""
@@ -152,10 +167,13 @@ class Attempt:
         tracer.require_aliases_unchanged()
         if self._copies_results:
             result = copied_tensors(result)
+            if isinstance(flag := tracer.all_pass[0], Tensor):
+                result = [gated(tensor, flag) for tensor in result]
         results = Results(self._inputs)
         build = results.builder(result)
         outputs = list(results.outputs)
         writes = [(place, results.builder(place.read())) for place, _ in tracer.written.values()]
+        all_pass = results.builder(tracer.all_pass[0])
         captured = capture.finish(list(results.outputs))
         weights: list[Tensor] = [x for x in captured.implicit if isinstance(x, Parameter)]
         program = ConcreteProgram(capture.program, inputs, outputs, weights)
@@ -169,6 +187,7 @@ class Attempt:
             self._flags,
             writes,
             build,
+            all_pass,
         )
 
     def _updated(self) -> list[tuple[Place, Any]]:
@@ -192,8 +211,7 @@ class Attempt:
             return item
 
         copy = nests.mapped(replaced, value)
-        for item in filter(nests.taken_apart, nests.walk(copy)):
-            tracer.note_copy(item, is_argument=True)
+        tracer.note_copies(copy, is_argument=True)
         return copy
 
 

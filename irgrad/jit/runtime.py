@@ -3,6 +3,7 @@
 from irgrad.jit.attributes import Attributes, Items, attribute, updater
 from irgrad.jit.branches import both, branch, choose, either, negate, truth
 from irgrad.jit.calls import callee, manager
+from irgrad.jit.checks import passes
 from irgrad.jit.loops import for_each, repeat
 from irgrad.jit.operators import compare, operate, printable
 from irgrad.jit.sequences import iterable
@@ -26,6 +27,7 @@ __all__ = [
     "manager",
     "negate",
     "operate",
+    "passes",
     "printable",
     "repeat",
     "result",

@@ -11,6 +11,7 @@ import numpy as np
 
 from irgrad.dialects.specs import BOOL, FLOAT64, INT64
 from irgrad.frontend.dtypes import to_dtype
+from irgrad.frontend.recording import static_recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit.tracer import current, refuse
 from irgrad.tensor.creation import full
@@ -57,8 +58,15 @@ def converted(value: Any, kind: type) -> Tensor:
 def sizes_of(tensor: Tensor) -> list[Any]:
     if tensor.spec.is_static:
         return tensor.shape
-    sizes = shape(tensor)
-    return [size if size >= 0 else as_number(sizes[at]) for at, size in enumerate(tensor.shape)]
+    return [size if size >= 0 else _open_size(tensor, at) for at, size in enumerate(tensor.shape)]
+
+
+def _open_size(tensor: Tensor, axis: int) -> Tensor:
+    with static_recording("shape") as recorder:
+        key = recorder.region, recorder.read(tensor).size(axis).ref
+    if key not in (known := current().sizes):
+        known[key] = as_number(shape(tensor)[axis])
+    return known[key]
 
 
 def beside(value: Any, others: list[Any]) -> Any:
@@ -75,6 +83,8 @@ def beside(value: Any, others: list[Any]) -> Any:
 def apply(operator: Callable[..., Any], *operands: Any, least: type = bool) -> Any:
     """Applies an operator to operands of which some are traced numbers."""
     if not all(map(is_number, operands)):
+        if any(isinstance(each, list | tuple | str) for each in operands):
+            refuse("a Python sequence is repeated a number of times that depends on a tensor")
         return operator(*(beside(each, list(operands)) for each in operands))
     kind = max((least, *map(python_type, operands)), key=list(DTYPES).index)
     return as_number(operator(*(converted(each, kind) for each in operands)))

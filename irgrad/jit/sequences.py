@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -13,6 +14,8 @@ from irgrad.jit.operators import operate
 from irgrad.jit.tracer import refuse
 from irgrad.tensor.arithmetic import maximum, minimum
 from irgrad.tensor.manipulation import flip
+
+ENDLESS = 2**62
 
 
 @dataclass
@@ -31,12 +34,13 @@ class Loopable:
     """An iterator that can also be the subject of a loop op, as long as it is untouched."""
 
     def __init__(self, steps: Steps) -> None:
-        self.steps, self._position = steps, 0
+        self.steps, self._position, self._is_taken = steps, 0, False
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
+        self._require_untaken()
         if isinstance(self.steps.count, Tensor):
             refuse("only a `for` statement can run over something whose length is a tensor")
         if self._position >= self.steps.count:
@@ -47,8 +51,13 @@ class Loopable:
     def take(self) -> Steps | None:
         if self._position:
             return None
-        steps, self.steps = self.steps, Steps(0, self.steps.item)
-        return steps
+        self._require_untaken()
+        self._is_taken = True
+        return self.steps
+
+    def _require_untaken(self) -> None:
+        if self._is_taken:
+            refuse("an iterator over tensors is used by more than one loop")
 
 
 @dataclass
@@ -57,6 +66,9 @@ class TracedRange:
 
     def __iter__(self) -> Iterator[Any]:
         return Loopable(self.steps)
+
+    def __bool__(self) -> bool:
+        return bool(self.steps.count)
 
 
 def steps_of(value: Any) -> Steps | None:
@@ -100,6 +112,12 @@ def traced_range(*bounds: Any) -> Any:
         raise ValueError("the step of a range must not be 0")
     count = operate("neg", operate("floordiv", operate("sub", start, stop), step))
     return TracedRange(_counting(start, scalars.apply(maximum, count, 0), step))
+
+
+def traced_count(start: Any = 0, step: Any = 1) -> Any:
+    if isinstance(start, int) and isinstance(step, int):
+        return Loopable(_counting(start, ENDLESS, step))
+    return itertools.count(start, step)
 
 
 def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
@@ -146,4 +164,6 @@ def iterable(value: Any) -> Any:
     """Checks something that Python itself is about to run over."""
     if lists.is_open(value):
         lists.refuse_use("unpacked, or used in a comprehension")
+    if isinstance(value, Tensor) and value.shape[:1] == [-1]:
+        refuse("only a `for` statement can run over a tensor whose length is open")
     return value

@@ -27,7 +27,7 @@ class Snapshot:
         self._visited: set[int] = set()
         for place, _ in self._tracer.written.values():
             self._add(place)
-        for root in roots:
+        for root in (*roots, self._tracer.all_pass):
             self._visit(root)
         self._first = {key: frozen(value) for key, (_, value) in self._places.items()}
 

@@ -1,15 +1,19 @@
 """What converted code calls in the place of the built-in functions that can meet tensors."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import lists, scalars, sequences
-from irgrad.jit.attributes import attribute, set_attribute, user_method
+from irgrad.jit.attributes import attribute, set_attribute
 from irgrad.jit.branches import choose, truth
+from irgrad.jit.functions import user_method
 from irgrad.jit.operators import operate
 from irgrad.jit.places import MISSING
 from irgrad.jit.tracer import current, refuse
@@ -101,6 +105,13 @@ def _product(items: Any, *, start: Any = 1) -> Any:
     return reduce(partial(operate, "mul"), sequences.iterable(items), start)
 
 
+def _numpy_product(items: Any, *args: Any, **kwargs: Any) -> Any:
+    is_traced = isinstance(items, list | tuple) and any(map(scalars.is_traced, items))
+    return (
+        _product(items) if is_traced and not (args or kwargs) else np.prod(items, *args, **kwargs)
+    )
+
+
 STAND_INS: dict[Any, Callable[..., Any]] = {
     abs: _of_number(operator.abs, elementary.abs, None),
     all: partial(_fold_truths, "and", True),
@@ -121,7 +132,10 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     type: lambda value: type(_as_python(value)),
     vars: lambda owner: attribute(owner, "__dict__"),
     zip: sequences.traced_zip,
+    divmod: lambda x, y: (operate("floordiv", x, y), operate("mod", x, y)),
+    itertools.count: sequences.traced_count,
     math.prod: _product,
+    np.prod: _numpy_product,
     **{kind: partial(_cast, kind) for kind in scalars.DTYPES},
     **{
         getattr(math, name): _of_number(getattr(math, name), getattr(elementary, name), kind)

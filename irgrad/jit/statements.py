@@ -82,7 +82,9 @@ class _StatementRewriter(ExpressionRewriter):
         return ast.Expr(ast.Call(runtime("updater", name, target.value, target.slice), [value], []))
 
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
-        return ast.Assert(self.condition(node.test), node.msg and self.visit(node.msg))
+        return ast.Assert(
+            runtime("passes", self.condition(node.test)), node.msg and self.visit(node.msg)
+        )
 
     def visit_withitem(self, node: ast.withitem) -> ast.AST:
         self.generic_visit(node)
@@ -137,8 +139,20 @@ class _FlowRewriter(_StatementRewriter):
         flag = self._jumps.stop_flags.get(loop)
         return ast.Constant(None) if flag is None else thunk(load(flag))
 
+    def _check(
+        self, flag: ast.expr, raising: list[ast.stmt], rest: list[ast.stmt]
+    ) -> list[ast.stmt]:
+        check = ast.If(runtime("passes", flag), [ast.Pass()], self.block(raising))
+        return [check, *self.block(rest)]
+
     def visit_If(self, node: ast.If) -> list[ast.stmt]:
-        call = runtime("branch", self.condition(node.test), load(_BODY), load(_ORELSE))
+        flag = self.condition(node.test)
+        match node:
+            case ast.If(body=[ast.Raise()]):
+                return self._check(runtime("negate", flag), node.body, node.orelse)
+            case ast.If(orelse=[ast.Raise()]):
+                return self._check(flag, node.orelse, node.body)
+        call = runtime("branch", flag, load(_BODY), load(_ORELSE))
         return [
             self._closure(_BODY, node.body),
             self._closure(_ORELSE, node.orelse),

@@ -13,13 +13,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from irgrad.dialects.callers import OWN_FILES, caller_location
+from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError, describe_location
 from irgrad.frontend.mode import thread
 from irgrad.frontend.tensor import Tensor
+from irgrad.jit import nests
 from irgrad.jit.guards import Guards
 from irgrad.jit.places import PLAIN, Entry, Member, Place, same
-from irgrad.jit.trust import has_unseen_methods
+from irgrad.jit.trust import has_unseen_methods, is_user_module
 
 
 class ConversionError(IRError, RuntimeError):
@@ -47,8 +48,11 @@ def _user_place() -> str | None:
 
 def raising_place(error: Exception) -> str | None:
     """The innermost line of the user's code that an exception passed."""
-    frames = traceback.extract_tb(error.__traceback__)
-    places = [f"{x.filename}:{x.lineno}" for x in frames if not x.filename.startswith(OWN_FILES)]
+    places = [
+        f"{frame.f_code.co_filename}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if is_user_module(frame.f_globals.get("__name__", ""))
+    ]
     return getattr(error, "place", None) or (places[-1] if places else _user_place())
 
 
@@ -71,6 +75,10 @@ class Tracer:
         """The outer places that are assigned to, each with its first value."""
         self.numbers: set[Tensor] = set()
         """The tensors that stand for Python numbers."""
+        self.sizes: dict[Hashable, Tensor] = {}
+        """Those of them that are open sizes, so that equal ones are one object."""
+        self.all_pass: list[Any] = [True]
+        """Whether each `assert` on a tensor has held. As a list, branches and loops carry it."""
         self._outer = self.guards.objects
         self._inputs: set[Tensor] = set()
         self._supplied: set[Hashable] = set()
@@ -188,6 +196,10 @@ class Tracer:
         """Notes a container that stands for another, or that another stands for."""
         self._copies.setdefault(id(value), (value, is_argument))
 
+    def note_copies(self, nest: Any, is_argument: bool = False) -> None:
+        for container in filter(nests.taken_apart, nests.walk(nest)):
+            self.note_copy(container, is_argument)
+
     def require_original(self, value: Any) -> None:
         if id(value) in self._copies:
             what = f"it changes a {type(value).__name__} that other names may share"
@@ -196,7 +208,7 @@ class Tracer:
     def will_change(self, value: Any) -> None:
         """Comes before a change to a container that is not a plain assignment."""
         self.require_original(value)
-        if self.is_outer(value):
+        if self.is_outer(value) or (isinstance(value, np.ndarray) and value.base is not None):
             self.side_effect(f"it changes an outer {type(value).__name__}")
         if self.depth and not isinstance(value, list | dict):
             self.side_effect(f"it changes a {type(value).__name__}")

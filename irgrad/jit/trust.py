@@ -87,9 +87,12 @@ def is_own(item: Any) -> bool:
     return is_within(module_name(item), "irgrad")
 
 
-def is_user_code(item: Any) -> bool:
-    module = module_name(item)
+def is_user_module(module: str) -> bool:
     return module.partition(".")[0] not in _LIBRARIES and not is_within(module, *ignored_modules)
+
+
+def is_user_code(item: Any) -> bool:
+    return is_user_module(module_name(item))
 
 
 def is_user_function(item: Any) -> TypeGuard[FunctionType]:

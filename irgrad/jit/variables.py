@@ -8,11 +8,11 @@ from typing import Any
 
 from irgrad.dialects.errors import IRError
 from irgrad.frontend.tensor import Tensor
-from irgrad.jit import scalars
+from irgrad.jit import nests, scalars
+from irgrad.jit.checks import gated
 from irgrad.jit.layouts import Lost, Maybe
 from irgrad.jit.places import Cell, Entry
 from irgrad.jit.tracer import ConversionError, Restart, current, raising_place, refuse
-from irgrad.tensor.indexing import gather
 
 
 def defined(value: Any, name: str) -> Any:
@@ -21,17 +21,19 @@ def defined(value: Any, name: str) -> Any:
         refuse(f"'{name}' is used after a branch or a loop, but {value.reason}")
     if not isinstance(value, Maybe):
         return value
-    position = (~value.is_set).astype("int64")
+    tracer = current()
 
     def checked(item: Any) -> Any:
-        """Fails the run, with an index out of range, if the variable has no value."""
         if not isinstance(item, Tensor):
             return item
-        same = gather(item.unsqueeze(0), position)
-        current().note_aliases([item, same])
+        tracer.note_aliases([item, same := gated(item, value.is_set)])
         return scalars.as_number(same) if scalars.is_traced(item) else same
 
-    return checked(value.value) if isinstance(value.value, Tensor) else value.value
+    if not any(isinstance(item, Tensor) for item in nests.walk(value.value)):
+        return value.value
+    copy = nests.mapped(checked, value.value)
+    tracer.note_copies(copy)
+    return copy
 
 
 def result(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Functions of a float64 matrix, which give the same for a NumPy array and for a tensor."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -138,6 +139,15 @@ def long_python_range_with_a_break(x):
         if abs(x).max() < 0.2:
             break
     return x * step
+
+
+@case
+def endless_count(x):
+    for trip in itertools.count(2):
+        x = x / trip
+        if abs(x).max() < 0.1:
+            break
+    return x.reshape([np.prod(x.shape)]) * divmod(trip, 2)[0]
 
 
 @case

@@ -151,6 +151,46 @@ def test_a_variable_that_the_path_did_not_assign_fails_the_run():
         function(paddle.to_tensor(-1.0)).item()
 
 
+def checked_division(x, steps):
+    assert (x * 2).shape == x.shape
+    for row in x:
+        if row < 0:
+            raise ValueError(f"{row.item()} is negative")
+    assert steps.min() > 0, "no progress"
+    while x.max() > 1:
+        x = x - steps
+    return x * 2 ** (len(x) - 2)
+
+
+def test_checks_on_tensors_raise_as_in_python(tmp_path):
+    specs = [static.InputSpec([None]), static.InputSpec([])]
+    fast, x, one = to_static(checked_division, specs), paddle.to_tensor([2.0, 3.0]), paddle.ones([])
+    assert fast(x, one).tolist() == [0, 1]
+    assert fast(x[:1], one).tolist() == [0.5]
+    with pytest.raises(ValueError, match="-2.0 is negative"):
+        fast(-x, one)
+    with pytest.raises(AssertionError, match="no progress"):
+        fast(x, -one)
+    assert fast.get_traced_count() == 1
+
+    paddle.jit.save(fast, tmp_path / "f")
+    loaded = paddle.jit.load(tmp_path / "f")
+    assert loaded(x, one).tolist() == [0, 1]
+    with pytest.raises(IndexError):
+        loaded(-x, one).numpy()
+
+
+def test_a_failed_check_does_not_repeat_a_change():
+    @to_static(full_graph=True)
+    def function(x):
+        x.add_(paddle.ones([]))
+        assert x < 0
+
+    with pytest.raises(AssertionError, match="enable_to_static"):
+        function(x := paddle.zeros([]))
+    assert x.item() == 1
+
+
 def test_in_a_static_program():
     paddle.enable_static()
     try:
@@ -187,6 +227,7 @@ def catches_a_read(x):
 def raises_in_a_branch(x):
     try:
         if x.sum() > 0:
+            x = x * 2
             raise KeyError  # at fault
     except KeyError:
         return x * 5

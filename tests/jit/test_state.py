@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import gc
+import pickle
 import random
 import sys
 import threading
@@ -63,6 +64,9 @@ class Indexed:
     def __getitem__(self, at):
         return self.values[at] * GAIN
 
+    def __rmul__(self, other):
+        return other * GAIN
+
     def __contains__(self, value):
         return value in self.values
 
@@ -94,6 +98,7 @@ READS_AND_CHANGES = {
     "import": (imported, set_global),
     "property": (lambda s: s.computed, set_global),
     "__getitem__": (lambda s: s.indexed[0], set_global),
+    "__rmul__": (lambda s: 1 * s.indexed, set_global),
     "__contains__": (lambda s: 3 in s.indexed, lambda s, _: s.indexed.values.append(3)),
     "list item": (lambda s: s.items[1][0], lambda s, _: s.items[1].insert(0, 3)),
     "list length": (lambda s: len(s.items), lambda s, _: s.items.append(3)),
@@ -180,6 +185,14 @@ def test_a_change_to_a_layer_is_seen(change, x):
     for pair in zip(outcome(fast), outcome(fast.dygraph_function), strict=True):
         np.testing.assert_allclose(*pair, 1e-6)
     assert fast.get_traced_count() == 2
+
+
+def test_the_parameters_of_a_layer_that_is_not_called():
+    net = nn.Sequential(Gate())
+    fast = strict(lambda x: x + sum(p.size for p in net.parameters()))
+    assert fast(paddle.zeros([])).item() == 0
+    net[0].inner = nn.Linear(2, 2)
+    assert fast(paddle.zeros([])).item() == 6
 
 
 def test_a_removed_hook_is_gone(x):
@@ -294,7 +307,7 @@ class Effects:
         return next(self.numbers)
 
     def add_to_array(self):
-        self.array += 1
+        self.array[:1] += 1
         return self.array
 
     @contextlib.contextmanager
@@ -378,10 +391,18 @@ def test_recordings_keep_no_argument_and_no_layer_alive():
     assert references[1]() is None
 
 
-def test_a_copy_of_a_converted_layer_is_its_own(x):
-    gate = strict(Gate())
+class DecoratedGate(Gate):
+    @strict
+    def forward(self, x):
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("make", [lambda: strict(Gate()), DecoratedGate])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_of_a_converted_layer_is_its_own(make, duplicate, x):
+    gate = make()
     gate(x)
-    twin = copy.deepcopy(gate)
+    twin = duplicate(gate)
     twin.gain = 3.0
     assert (gate(x).tolist(), twin(x).tolist()) == ([[-2, 4]], [[-3, 6]])
 
