@@ -1,8 +1,23 @@
-"""Derivatives as functions."""
+"""Derivatives as functions, and hand-written gradients."""
 
 from irgrad.autograd import backward_utils
+from irgrad.autograd.functional import hessian, jacobian, jvp, vjp
+from irgrad.autograd.py_layer import PyLayer, PyLayerContext, saved_tensors_hooks
 from irgrad.frontend.gradcheck import gradcheck
 from irgrad.frontend.gradients import backward
-from irgrad.frontend.jacobians import hessian, jacobian, jvp, vjp
 
-__all__ = ["backward", "backward_utils", "gradcheck", "hessian", "jacobian", "jvp", "vjp"]
+Function = PyLayer
+
+__all__ = [
+    "Function",
+    "PyLayer",
+    "PyLayerContext",
+    "backward",
+    "backward_utils",
+    "gradcheck",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "saved_tensors_hooks",
+    "vjp",
+]

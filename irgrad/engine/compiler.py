@@ -60,6 +60,16 @@ def isolate(module: ModuleOp, func: str | None) -> ModuleOp:
     return ModuleOp([inlined_copy(find_function(module, func), functions_of(module))])
 
 
+def open_sizes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """The actual size of each open axis."""
+    pairs = (
+        pair
+        for spec, shape in zip(specs, shapes, strict=True)
+        for pair in zip(spec.shape, shape, strict=True)
+    )
+    return tuple(actual for declared, actual in pairs if declared is OPEN)
+
+
 class _Specialization:
     def __init__(self, artifact: Artifact, step: Any, parameters: Mapping[str, TensorSpec]) -> None:
         self.manifest = manifest = artifact.manifest
@@ -121,6 +131,9 @@ class CompiledFunction:
     run-time values, so that further sizes compile nothing. `device` is the number of the GPU.
     With `keeps_results` they stay on it, and inputs may be there too.
     """
+
+    sizes_vary = False
+    """Set by a caller who knows that, so that even the first sizes become run-time values."""
 
     def __init__(
         self,
@@ -259,14 +272,9 @@ class CompiledFunction:
         return call
 
     def _specialize(self, shapes: Sequence[tuple[int, ...]]) -> tuple[_Specialization, Extents]:
-        pairs = (
-            pair
-            for spec, shape in zip(self.inputs, shapes, strict=True)
-            for pair in zip(spec.shape, shape, strict=True)
-        )
-        sizes = tuple(actual for declared, actual in pairs if declared is OPEN)
+        sizes = open_sizes(self.inputs, shapes)
         # Where symbols will not do, constants either work or name the op that refuses them.
-        for symbolic in (True, False) if self._specializations else (False,):
+        for symbolic in (True, False) if self._specializations or self.sizes_vary else (False,):
             try:
                 target = self._machine.target_name
                 artifact = self._build(Compile(None, sizes, symbolic, target, self._fuses))

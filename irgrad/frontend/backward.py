@@ -90,6 +90,8 @@ def _backward(
     """Appends a backward pass, and names the gradient of each named value on its way."""
     if isinstance(no_grad_set, Tensor | str):
         raise TypeError("no_grad_set must be a set, list or tuple of Tensors or names")
+    if targets[0].is_eager:
+        raise ProgramError("an eager tensor belongs to no program: use grad or backward on it")
     program = program_of(targets[0])
     recorder = program.recorder
     with program_guard(program), recording("gradients", "backward"):

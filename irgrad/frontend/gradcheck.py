@@ -1,24 +1,17 @@
 """Checks derivatives of any order against finite differences."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from irgrad.dialects.functions import parameters_of
 from irgrad.dialects.specs import widened
-from irgrad.engine.interpreter import interpret
 from irgrad.frontend import mode
 from irgrad.frontend.arguments import as_list
-from irgrad.frontend.backward import gradients, require_tensors
-from irgrad.frontend.copying import export, input_names
-from irgrad.frontend.generator import state_array
+from irgrad.frontend.checked_models import Eager, InProgram, Model
 from irgrad.frontend.program import Program, program_guard
-from irgrad.frontend.scope import global_scope
-from irgrad.frontend.state import data
-from irgrad.frontend.static_recorder import RANDOM_STATE, module_of
-from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor import NoValueError
 
 
 class GradcheckError(AssertionError):
@@ -42,81 +35,76 @@ def gradcheck(
     """
     if order < 1 or not eps > 0:
         raise ValueError(f"order and eps must be positive, but are {order} and {eps}")
-    with _scratch_programs() as (main, startup):
-        checker = _Checker(main, startup, eps, atol, rtol)
-        arguments = [
-            checker.feed(f"input {at}", np.array(x)) for at, x in enumerate(as_list(inputs))
-        ]
-        results = require_tensors("the results of func", func(*arguments))
-        outputs = {f"output {at}": y for at, y in enumerate(results) if y.spec.is_float}
-        if not outputs or not any(x.spec.is_float for x in arguments):
-            raise ValueError("gradcheck needs a float among the inputs, and one among the results")
-        try:
+    arrays = {f"input {at}": np.array(x) for at, x in enumerate(as_list(inputs))}
+    try:
+        with _model_of(func, arrays) as model:
+            checker = _Checker(model, eps, atol, rtol)
             for level in range(1, order + 1):
-                outputs = checker.check(level, outputs)
-        except GradcheckError:
-            if raise_exception:
-                raise
-            return False
+                checker.check(level)
+    except GradcheckError:
+        if raise_exception:
+            raise
+        return False
     return True
 
 
 @contextmanager
-def _scratch_programs() -> Iterator[tuple[Program, Program]]:
+def _model_of(func: Callable[..., Any], arrays: dict[str, np.ndarray]) -> Iterator[Model]:
+    """A program where `func` allows, since that can hold static ops and parameters too."""
     was_dynamic = mode.in_dynamic_mode()
     mode.enable_static()
     try:
         with program_guard(main := Program(), startup := Program()):
-            yield main, startup
+            try:
+                model = InProgram(func, arrays, main, startup)
+            except NoValueError:
+                if not was_dynamic:
+                    raise
+            else:
+                yield model
+                return
     finally:
         if was_dynamic:
             mode.disable_static()
+    yield Eager(func, arrays)
 
 
 class _Checker:
-    """Interprets with fixed random draws, and keeps no parameter write, so that runs compare."""
-
-    def __init__(
-        self, main: Program, startup: Program, eps: float, atol: float, rtol: float
-    ) -> None:
-        self.main, self.startup, self.eps, self.atol, self.rtol = main, startup, eps, atol, rtol
-        self.arrays = {RANDOM_STATE: state_array(0)}
-        self.variables: list[Tensor] = []
+    def __init__(self, model: Model, eps: float, atol: float, rtol: float) -> None:
+        self.model, self.arrays, self.eps, self.atol, self.rtol = (
+            model,
+            model.arrays,
+            eps,
+            atol,
+            rtol,
+        )
         self.rng = np.random.default_rng(0)
+        if not model.labels or not model.variables:
+            raise ValueError("gradcheck needs a float among the inputs, and one among the results")
 
-    def feed(self, name: str, array: np.ndarray) -> Tensor:
-        tensor, self.arrays[name] = data(name, array.shape, array.dtype), array
-        if tensor.spec.is_float:
-            tensor.stop_gradient = False
-            self.variables.append(tensor)
-        return tensor
-
-    def check(self, level: int, outputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Compares the Jacobian of `outputs`, and gives their gradients by what it was taken by."""
-        variables, run = list(self.variables), self._runner(list(outputs.values()))
-        seeds = [
-            self.feed(
-                f"the output gradient of {label}",
-                np.asarray(self.rng.uniform(-1, 1, y.shape), y.dtype),
-            )
-            for label, y in zip(outputs, run(), strict=True)
-        ]
-        found = gradients(list(outputs.values()), variables, seeds) if seeds else []
-        reached = {x.name: g for x, g in zip(variables, found, strict=False) if g is not None}
-        pull = self._runner(list(reached.values()))
-        zeros = {seed.name: np.zeros_like(self.arrays[seed.name]) for seed in seeds}
-        columns = {x.name: self._differences(run, x.name) for x in variables}
-        for at, (label, seed) in enumerate(zip(outputs, seeds, strict=True)):
-            for index in np.ndindex(*seed.shape):
-                unit = zeros[seed.name].copy()
+    def check(self, level: int) -> None:
+        """Compares the Jacobian of the model's outputs, whose gradients then take their place."""
+        model = self.model
+        labels, variables, run = model.labels, model.variables, model.runner()
+        seeds = {
+            f"the output gradient of {label}": np.asarray(self.rng.uniform(-1, 1, y.shape), y.dtype)
+            for label, y in zip(labels, run(), strict=True)
+        }
+        reached = model.differentiate(seeds)
+        model.labels = [f"gradient {level} of {name}" for name in reached]
+        pull = model.runner()
+        zeros = {name: np.zeros_like(seed) for name, seed in seeds.items()}
+        columns = {name: self._differences(run, name) for name in variables}
+        for at, (label, seed) in enumerate(zip(labels, seeds, strict=True)):
+            for index in np.ndindex(zeros[seed].shape):
+                unit = zeros[seed].copy()
                 unit[index] = 1
-                rows = dict(zip(reached, pull(**zeros | {seed.name: unit}), strict=True))
+                rows = dict(zip(reached, pull(**zeros | {seed: unit}), strict=True))
                 for name, slopes in columns.items():
                     shape = self.arrays[name].shape
                     expected = np.reshape([slope[at][index] for slope in slopes], shape)
                     what = f"order {level}: the derivative of {label} at {list(index)} by {name}"
                     self._compare(what, rows.get(name, np.zeros(shape)), expected)
-        return {f"gradient {level} of {name}": g for name, g in reached.items()}
 
     def _differences(self, run: Callable[..., list[np.ndarray]], name: str) -> list[list[Any]]:
         """The slope of each output along each element of a variable."""
@@ -137,17 +125,3 @@ class _Checker:
                 f"{what} at {bad[0].tolist()} is {got[index]:.8g}, but finite differences give "
                 f"{expected[index]:.8g}{'; they need float64, or a larger eps' * is_narrow}"
             )
-
-    def _runner(self, fetches: Sequence[Tensor]) -> Callable[..., list[np.ndarray]]:
-        """Parameters that `func` creates have their first values, and others those of the scope."""
-        startup, function = export(self.startup.recorder, []), export(self.main.recorder, fetches)
-        state: dict[str, np.ndarray] = {}
-        interpret(module_of(startup), [self.arrays[name] for name in input_names(startup)], state)
-        scope, names = global_scope(), input_names(function)
-        state |= {name: scope.read(name) for name in parameters_of(function) if name not in state}
-
-        def run(**changed: np.ndarray) -> list[np.ndarray]:
-            arrays = self.arrays | changed
-            return interpret(module_of(function), [arrays[name] for name in names], dict(state))
-
-        return run

@@ -134,8 +134,7 @@ def _in_program(
     ys: list[Tensor], xs: list[Tensor], seeds: Any, blocked: list[Tensor]
 ) -> list[Tensor | None]:
     if capture := thread.capture:
-        capture.differentiated += [x for x in xs if x.is_eager]
-        xs, blocked = list(map(capture.own, xs)), list(map(capture.own, blocked))
+        xs, blocked = capture.variables(xs), list(map(capture.own, blocked))
     return static.gradients(ys, xs, seeds, blocked)
 
 

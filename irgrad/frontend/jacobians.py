@@ -13,11 +13,12 @@ from irgrad.dialects.core import IdentityOp
 from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.extents import product
 from irgrad.dialects.families import drop_axes
-from irgrad.dialects.specs import INT64, may_equal
+from irgrad.dialects.specs import INT64, TensorSpec, may_equal
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.frontend.backward import paths_to, require_tensors, seed_for, stopped_values
 from irgrad.frontend.batching import Batch
+from irgrad.frontend.mode import thread
 from irgrad.frontend.program import default_main_program, program_guard, program_of
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
@@ -29,43 +30,54 @@ Seeds = Sequence[tuple[SSAValue, Value]]
 
 
 def vjp(func: Callable[..., Tensors], xs: Tensors, v: Tensors | None = None) -> tuple[Any, Any]:
-    """`func(*xs)`, and the product of `v` (ones if None) with its Jacobian by each of `xs`."""
     inputs, ys = _call("vjp", func, xs)
-    return ys, _like(xs, _product("vjp", _pull, as_list(ys), v, inputs))
+    return ys, like(xs, _product("vjp", _pull, as_list(ys), v, inputs))
 
 
 def jvp(func: Callable[..., Tensors], xs: Tensors, v: Tensors | None = None) -> tuple[Any, Any]:
-    """`func(*xs)`, and the slope of each result as `xs` move along `v`, which is ones if None."""
     inputs, ys = _call("jvp", func, xs)
-    return ys, _like(ys, _product("jvp", _push, inputs, v, as_list(ys)))
+    return ys, like(ys, _product("jvp", _push, inputs, v, as_list(ys)))
 
 
 def jacobian(ys: Tensors, xs: Tensors, batch_axis: int | None = None) -> Any:
-    """The derivative of each element of `ys` by each of `xs`, as a tensor `[outputs, inputs]`.
-
-    A sequence of `ys` gives a tuple, and one of `xs` a tuple in each entry. A tensor of several
-    axes counts as flat, and one of none has no axis in the result. With `batch_axis=0` there is
-    a matrix for each row, and a row of `ys` must depend only on the same row of `xs`.
-    """
     outputs, inputs = require_tensors("ys", ys), require_tensors("xs", xs)
     with program_guard(program_of(outputs[0])), recording("jacobian", "backward"):
         blocks = _Blocks(outputs, inputs, batch_axis)
-        return _like(ys, [_like(xs, row) for row in blocks.of(blocks.outputs)])
+        return like(ys, [like(xs, row) for row in blocks.of(blocks.outputs)])
 
 
 def hessian(ys: Tensor, xs: Tensors, batch_axis: int | None = None) -> Any:
-    """The `jacobian` of the gradient of `ys`: one number, or one a row with `batch_axis=0`."""
     outputs, inputs = require_tensors("ys", [ys]), require_tensors("xs", xs)
     with program_guard(program_of(ys)), recording("hessian", "backward"):
         blocks = _Blocks(outputs, inputs, batch_axis)
         (y,) = blocks.outputs
-        if any(size != 1 for size in y.shape[blocks.lead :]):
-            raise ShapeError(f"needs one number{' for each row' * blocks.lead}, but gets {y.spec}")
+        require_one_number(y.spec, blocks.lead)
         gradients = _pull(blocks.recorder, [(y.ref, y.full_like(1))], blocks.inputs)
-        return _like(xs, [_like(xs, row) for row in blocks.of(gradients)])
+        return like(xs, [like(xs, row) for row in blocks.of(gradients)])
 
 
-def _like(model: Tensors, items: Sequence[Any]) -> Any:
+def checked_lead(ys: Sequence[Tensor], xs: Sequence[Tensor], batch_axis: int | None) -> int:
+    """The number of batch axes."""
+    require_choice("batch_axis", batch_axis, (None, 0))
+    for tensor in (*ys, *xs):
+        if not tensor.spec.is_float:
+            raise DTypeError(f"needs floats, but '{tensor.name}' is {tensor.spec}")
+        is_alike = (
+            tensor.ndim and ys[0].ndim and may_equal(tensor.spec.shape[0], ys[0].spec.shape[0])
+        )
+        if batch_axis is not None and not is_alike:
+            raise ShapeError(f"needs one batch size, but '{tensor.name}' is {tensor.spec}")
+    if stopped := [x.name for x in xs if x.stop_gradient]:
+        raise ProgramError(f"set stop_gradient = False on {stopped} before using them")
+    return int(batch_axis is not None)
+
+
+def require_one_number(y: TensorSpec, lead: int) -> None:
+    if any(size != 1 for size in y.shape[lead:]):
+        raise ShapeError(f"needs one number{' for each row' * lead}, but gets {y}")
+
+
+def like(model: Tensors, items: Sequence[Any]) -> Any:
     return items[0] if isinstance(model, Tensor) else tuple(items)
 
 
@@ -113,18 +125,10 @@ class _Blocks:
     """Makes the blocks of a Jacobian, each row or each column of them in one batch."""
 
     def __init__(self, ys: Sequence[Tensor], xs: Sequence[Tensor], batch_axis: int | None) -> None:
-        require_choice("batch_axis", batch_axis, (None, 0))
         self.recorder = recorder = default_main_program().recorder
-        self.lead = int(batch_axis is not None)
-        for tensor in (*ys, *xs):
-            if not tensor.spec.is_float:
-                raise DTypeError(f"needs floats, but '{tensor.name}' is {tensor.spec}")
-            if self.lead and not (
-                tensor.ndim and may_equal(tensor.spec.shape[0], ys[0].spec.shape[0])
-            ):
-                raise ShapeError(f"needs one batch size, but '{tensor.name}' is {tensor.spec}")
-        if stopped := [x.name for x in xs if x.stop_gradient]:
-            raise ProgramError(f"set stop_gradient = False on {stopped} before using them")
+        self.lead = checked_lead(ys, xs, batch_axis)
+        if capture := thread.capture:
+            xs = capture.variables(xs)
         self.outputs = list(map(recorder.read, ys))
         current = list(map(recorder.read, xs))
         blocked = stopped_values(recorder, {x.ref for x in current})

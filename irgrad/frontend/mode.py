@@ -30,6 +30,8 @@ class _Thread(threading.local):
     call_layer: Callable[..., Any] | None = None
     """While `to_static` records, it calls each layer in the place of `Layer.__call__`."""
     grad_enabled = True
+    saving_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
+    """What packs each tensor that a graph saves, and what unpacks it."""
 
 
 process, thread = _Process(), _Thread()

@@ -8,7 +8,6 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
-from irgrad.engine.interpreter import run_block
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
 from irgrad.frontend.eager.capture import Capture
@@ -72,7 +71,7 @@ def _first_value(spec: TensorSpec, initial: Callable[[TensorSpec], Value]) -> Sl
         value = recorder.wrap(initial(spec), True, "initializer")
     captured = capture.finish([value])
     state = [process_generator.reserve_draws(captured.draws)] if captured.draws else []
-    return holding(aligned_copy(run_block(captured.template.block, state)[0]))
+    return holding(aligned_copy(captured.template.evaluate(state)[0]))
 
 
 def initialize(

@@ -31,7 +31,7 @@ from irgrad.frontend.generator import process_generator, state_array
 from irgrad.frontend.mode import thread
 from irgrad.frontend.open_region import OpenRegion
 from irgrad.frontend.recorder import Recorder
-from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.tensor import NoValueError, Tensor
 from irgrad.passes.prune import set_results
 from irgrad.passes.rewriting import Rewriter
 
@@ -50,7 +50,7 @@ class ProgramError(IRError, ValueError):
 def main_function(block: Block, results: Sequence[SSAValue] = ()) -> FuncOp:
     """`block`, which has no terminator yet, as `@main` of a new module."""
     block.add_op(ReturnOp(*results))
-    function = FuncOp("main", ((), [result.type for result in results]), Region(block))
+    function = FuncOp("main", (block.arg_types, [y.type for y in results]), Region(block))
     ModuleOp([function])
     return function
 
@@ -229,7 +229,7 @@ class StaticRecorder(Builder, Recorder):
     def embed(self, tensor: Tensor) -> Value:
         """An eager tensor is a constant of a program."""
         if not tensor.stop_gradient:
-            raise ProgramError(
+            raise NoValueError(
                 f"'{tensor.name}' was made in eager mode, so a program cannot train it: "
                 "call enable_static() before making it"
             )

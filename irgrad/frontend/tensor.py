@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class NoValueError(TypeError):
-    """The value of a tensor of a program is asked for."""
+    """What only eager mode can do is asked of a program, such as to give a value at once."""
 
 
 class _NoSlot:

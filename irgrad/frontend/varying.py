@@ -8,10 +8,15 @@ from irgrad.dialects.value import Value
 class Varying:
     """It can be an operand or a size. Any other use raises, and it then stays a constant."""
 
-    def __init__(self, value: Value) -> None:
-        self.value = value
+    def __init__(self, value: Value, is_size: bool = False) -> None:
+        self.value, self._is_size = value, is_size
+
+    @property
+    def size(self) -> Value:
+        """As an entry of `Sizes`. Only a number that came in as one is known to shape rules."""
+        return self.value if self._is_size else self._refuse()
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise TypeError("this number is not known until the program runs")
 
-    __bool__ = __eq__ = __ne__ = __hash__ = _refuse
+    __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse

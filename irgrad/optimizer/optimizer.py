@@ -16,7 +16,7 @@ from irgrad.frontend.arguments import reject, require_callable
 from irgrad.frontend.backward import append_backward, require_tensors
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.trace import end_step, holding
-from irgrad.frontend.eager.updates import parts_of, record_update
+from irgrad.frontend.eager.updates import parts_of, record_update, takes
 from irgrad.frontend.gradients import clear_gradient
 from irgrad.frontend.mode import in_dynamic_mode, no_grad
 from irgrad.frontend.operation import Operation
@@ -159,14 +159,15 @@ class Optimizer:
         for parameter, gradient in pairs:
             parts = parts_of(gradient)
             operands += parts
-            key += id(parameter), *[id(part.spec) for part in parts]
+            key += id(parameter), id(gradient.spec), len(parts)
             if isinstance(parameter, Parameter):
                 key += parameter.optimize_attr["learning_rate"], parameter.need_clip
                 key.append(parameter.regularizer and parameter.regularizer.coeff)
-        if (update := self._recorded.get(found := tuple(key))) is None:
+        update = self._recorded.get(found := tuple(key))
+        if update is None or not takes(update, operands):
             _require_distinct_names([parameter for parameter, _ in pairs])
             is_fixed = all(is_own(getattr(type(self), name)) for name in _HOOKS)
-            update = record_update(partial(self._update, clip), pairs, not is_fixed)
+            update = record_update(partial(self._update, clip), pairs, not is_fixed, update)
             if len(self._recorded) >= MAX_RECORDED:
                 self._recorded.clear()
             if is_fixed:

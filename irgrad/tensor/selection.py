@@ -80,7 +80,7 @@ def joined(items: Any) -> Value:
 
 def _entry(part: Any) -> Any:
     """One part of an index as None, `...`, a slice, an int, an array or a value."""
-    if part is None or part is Ellipsis or type(part) in (int, slice):
+    if part is None or part is Ellipsis or type(part) in (int, slice, Varying):
         return part
     if holds_values(part):
         require_kind((indices := joined(part)).spec, "iub")
@@ -142,6 +142,8 @@ class Selection:
         elif isinstance(part, slice):
             self._spans.append(_span(part, x.size(axis)))
             self.sizes += (self._spans[-1][1],)
+        elif isinstance(part, Varying):
+            self._spans.append((part.size, 1, 1))
         elif isinstance(part, int):
             require_in_range(part, x.spec, axis)
             self._spans.append((_from_front(part, x.size(axis)), 1, 1))

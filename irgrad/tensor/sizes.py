@@ -14,6 +14,7 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import INT64, Axes, require_kind
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.arguments import as_list
+from irgrad.frontend.varying import Varying
 
 
 def to_axis(axis: Any, x: Value, added: int = 0) -> int:
@@ -43,7 +44,7 @@ def _copied_from(size: Value) -> Value | None:
 def to_size(size: Any) -> Any:
     """An int, or a tensor of one integer, as an entry of `Sizes`."""
     if not isinstance(size, Value):
-        return operator.index(size)
+        return size.size if isinstance(size, Varying) else operator.index(size)
     require_kind(size.spec, "iu")
     if size.spec.count != 1:
         raise ShapeError(f"a size must be one number, but is {size.spec}")

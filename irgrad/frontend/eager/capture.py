@@ -99,6 +99,11 @@ class Capture:
         """The static tensor that stands for an eager one here. A static one stands for itself."""
         return self.recorder.own(tensor)
 
+    def variables(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        """As `own`, for tensors that a gradient is taken by."""
+        self.differentiated += [x for x in tensors if x.is_eager]
+        return list(map(self.own, tensors))
+
     def has(self, tensor: Tensor) -> bool:
         """False for a tensor of a branch or loop that is closed."""
         return self.recorder.tensors.get(tensor.name) is tensor
@@ -127,8 +132,9 @@ class Capture:
 
     def splice(self, template: Template, tensors: Sequence[Tensor]) -> list[Tensor]:
         recorder, stopped = self.recorder, all(x.stop_gradient for x in tensors)
-        operands = map(retyped, map(recorder.read, tensors), template.inputs)
-        results = template.emit(recorder, list(operands))
+        results = template.emit(recorder, list(map(recorder.read, tensors)))
+        if all(x.spec.is_static for x in tensors) and (specs := template.results_for(tensors)):
+            results = list(map(retyped, results, specs))
         return [recorder.wrap(y, stopped or not y.spec.is_float, self.what) for y in results]
 
     def call_once(self) -> None:

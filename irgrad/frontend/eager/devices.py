@@ -19,18 +19,17 @@ from irgrad.frontend import places
 from irgrad.frontend.eager import running
 from irgrad.frontend.eager.interpreting import interpret_calls
 from irgrad.frontend.eager.primitives import Rows
-from irgrad.frontend.eager.step import Step
-from irgrad.frontend.eager.template import Template, shared_spec
+from irgrad.frontend.eager.step import Step, Steps
+from irgrad.frontend.eager.template import Callee, shared_spec
 from irgrad.frontend.eager.trace import Loose, Slot, Trace, current, flush, holding
 from irgrad.frontend.mode import process
-from irgrad.frontend.static_recorder import module_of
 from irgrad.frontend.watching import run_watched
 from irgrad_runtime.cuda.driver import Device
 from irgrad_runtime.cuda.memory import DeviceArray
 from irgrad_runtime.cuda.pool import PooledArray
 
-_steps: dict[tuple, Step] = {}
-_runners: dict[tuple[Template, Device], CompiledFunction] = {}
+_steps: dict[tuple, Steps] = {}
+_runners: dict[tuple, CompiledFunction] = {}
 
 
 class PlaceError(IRError, ValueError):
@@ -115,9 +114,11 @@ class DeviceTrace(Trace):
     def settle(self, slots: list[Any]) -> None:
         calls, arrays, is_dead = self.calls, self.arrays, tuple([x is None for x in slots])
         if not all(is_dead):
-            if (step := _steps.get(key := (self.device, tuple(calls), is_dead))) is None:
-                step = _remember(_steps, key, _DeviceStep(self.device, calls, arrays, is_dead))
+            if (steps := _steps.get(key := (self.device, tuple(calls), is_dead))) is None:
+                steps = Steps(calls, is_dead, partial(_DeviceStep, self.device))
+                _remember(_steps, key, steps)
             try:
+                step = steps.for_arrays(arrays)
                 return run_watched("compiled trace", partial(step.run, calls, arrays, slots))
             except IRError:
                 arrays[:] = map(np.asarray, arrays)  # the interpreter can tell what is still sound
@@ -141,51 +142,52 @@ def _is_cleared(slot: Slot) -> TypeGuard[Rows]:
     return isinstance(slot, Rows) and not slot.parts
 
 
-def _demands(template: Template, operands: Sequence[Slot]) -> Iterator[tuple[Device | None, bool]]:
+def _demands(callee: Callee, operands: Sequence[Slot]) -> Iterator[tuple[Device | None, bool]]:
     """The device of each operand that has one, and whether the call must run there.
 
     A number on the host goes along to a GPU. So does what the call updates, such as the state of
     an optimizer.
     """
-    updated = [old for old, _ in template.updates]
+    updated = [old for old, _ in callee.updates]
     for at, slot in enumerate(operands):
         if not (isinstance(slot, Loose) or _is_cleared(slot)):
             device = device_of(slot)
             yield device, device is not None or bool(slot.spec.rank and at not in updated)
 
 
-def _choose_device(template: Template, operands: Sequence[Slot]) -> Device | None:
-    demands = dict.fromkeys(_demands(template, operands))
+def _choose_device(callee: Callee, operands: Sequence[Slot]) -> Device | None:
+    demands = dict.fromkeys(_demands(callee, operands))
     firm = [device for device, is_firm in demands if is_firm]
     if len(firm) > 1:
         first, second, *_ = map(places.place_of, firm)
         message = f"needs tensors on one device, but gets {first} and {second}: use cuda() or cpu()"
-        raise PlaceError(message).at(template.location)
+        raise PlaceError(message).at(callee.location)
     return firm[0] if firm else None if demands else places.current_gpu()
 
 
-def _place_call(template: Template, operands: Sequence[Slot]) -> list[Slot] | None:
+def _place_call(callee: Callee, operands: Sequence[Slot], at_once: bool) -> list[Slot] | None:
     """Runs a call that cannot wait, or else makes the thread's trace one of the call's device."""
-    device = _choose_device(template, operands)
+    device = _choose_device(callee, operands)
     for slot in filter(_is_cleared, operands):
         slot.write_out(
             moved(holding(np.zeros(cast(Axes, slot.spec.shape), slot.spec.dtype)), device)
         )
-    if device is not None and (template.runs_alone or process.checks_finite):
-        return _run_alone(template, [x.as_operand(None) for x in operands], device)
+    if device is not None and at_once:
+        return _run_alone(callee, [x.as_operand(None) for x in operands], device)
     if getattr(current.trace, "device", None) is not device:
         flush()
         current.trace = Trace() if device is None else DeviceTrace(device)
     return None
 
 
-def _run_alone(template: Template, operands: Sequence[Slot], device: Device) -> list[Slot]:
-    if (runner := _runners.get(key := (template, device))) is None:
-        runner = _remember(_runners, key, _compile(module_of(template.function), device))
+def _run_alone(callee: Callee, operands: Sequence[Slot], device: Device) -> list[Slot]:
+    specs = tuple([slot.spec for slot in operands])
+    if (runner := _runners.get(key := (callee, callee.inputs_for(specs), device))) is None:
+        runner = _remember(_runners, key, _compile(callee.as_module(specs), device))
     arrays: list[Any] = [slot.array for slot in operands]
     results = run_watched("compiled call", partial(runner.run, arrays, ()))
     if process.checks_finite:
-        running.require_finite(template, map(np.asarray, results))
+        running.require_finite(callee, map(np.asarray, results))
     return list(map(resident, results))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any, TypeAlias
 
-from irgrad.dialects.errors import IRError
+from irgrad.dialects.errors import IRError, ShapeError
 from irgrad.frontend.eager.primitives import Rows
 from irgrad.frontend.eager.pullback import Differentiable, Flags, rule_for
 from irgrad.frontend.eager.template import Template
@@ -67,10 +67,29 @@ class Node:
         )
 
 
+class Packed:
+    """Stands for a list of slots, each of which the thread's saving hooks have taken over."""
+
+    def __init__(self, slots: Sequence[Slot]) -> None:
+        assert thread.saving_hooks is not None
+        pack, self._unpack = hooks = thread.saving_hooks
+        self._specs, thread.saving_hooks = [slot.spec for slot in slots], None
+        try:
+            self._items = [pack(tensor_of(slot)) for slot in slots]
+        finally:
+            thread.saving_hooks = hooks
+
+    def __getitem__(self, at: int) -> Slot:
+        tensor = self._unpack(self._items[at])
+        if not isinstance(tensor, Tensor) or tensor.spec != self._specs[at]:
+            raise ShapeError(f"unpack_hook must give back {self._specs[at]}, but gives {tensor!r}")
+        return tensor._slot
+
+
 class CallNode(Node):
     __slots__ = ("rule", "saved")
 
-    def __init__(self, rule: Differentiable, edges: list[Edge], saved: list[Slot]) -> None:
+    def __init__(self, rule: Differentiable, edges: list[Edge], saved: Any) -> None:
         self.rule, self.edges, self.saved, self.hooks = rule, edges, saved, None
         self.number, self.result_count = next(_numbers), len(rule.passing)
 
@@ -124,7 +143,8 @@ def apply_rule(
         tensor = tensors[at]
         edges.append(tensor if tensor._origin is None else tensor._origin)
     operands += results
-    return results, CallNode(rule, edges, [*map(operands.__getitem__, rule.saved)])
+    saved = [*map(operands.__getitem__, rule.saved)]
+    return results, CallNode(rule, edges, saved if thread.saving_hooks is None else Packed(saved))
 
 
 def apply(template: Template, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -152,3 +172,10 @@ def nodes_behind(edges: Sequence[Edge]) -> list[Node]:
             found.add(edge[0])
             pending += edge[0].edges or ()
     return sorted(found, key=lambda node: node.number)
+
+
+def depends_on_others(outputs: Sequence[Tensor], variables: Sequence[Tensor]) -> bool:
+    """Whether a gradient of `outputs` could reach a leaf that is not among `variables`."""
+    edges = [edge_of(y) for y in outputs if not y.stop_gradient]
+    edges += [edge for node in nodes_behind(edges) for edge in node.edges or ()]
+    return not {edge for edge in edges if isinstance(edge, Tensor)} <= set(variables)

@@ -9,21 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irgrad.dialects.errors import IRError
-from irgrad.engine.interpreter import run_block
-from irgrad.frontend.eager.template import Template
+from irgrad.frontend.eager.template import Callee
 from irgrad_runtime.memory import aligned_copy
 
 if TYPE_CHECKING:
     from irgrad.frontend.eager.trace import Slot
 
-Call = tuple[Template, Sequence[int], range]
-"""A template, the places of its operands, and the indices of its results."""
+Call = tuple[Callee, Sequence[int], range]
+"""A callee, the places of its operands, and the indices of its results."""
 
 
 def _numbered(calls: Sequence[tuple]) -> Iterator[Call]:
     first = 0
-    for template, *places in calls:
-        yield template, places, range(first, first := first + len(template.results))
+    for callee, *places in calls:
+        yield callee, places, range(first, first := first + callee.result_count)
 
 
 def needed_calls(calls: Sequence[tuple], is_dead: Sequence[bool]) -> list[Call]:
@@ -47,10 +46,10 @@ def interpret_calls(calls: list[tuple], arrays: list[np.ndarray], slots: list[Sl
     values: dict[int, Any] = {~at: array for at, array in enumerate(arrays)}
     updated, skipped = set(), None
     for call in needed:
-        template, places, indices = call
+        callee, places, indices = call
         operands = [values[place] for place in places]
-        values.update(zip(indices, _results_or_errors(template, operands), strict=True))
-        for old, new in template.updates:
+        values.update(zip(indices, _results_or_errors(callee, operands), strict=True))
+        for old, new in callee.updates:
             updated.add(indices[new])
             if isinstance(error := values[indices[new]], Exception):
                 values[indices[new]], skipped = operands[old], skipped or error
@@ -73,16 +72,16 @@ def interpret_calls(calls: list[tuple], arrays: list[np.ndarray], slots: list[Sl
         raise copy(skipped)
 
 
-def _results_or_errors(template: Template, operands: list[Any]) -> Sequence[Any]:
+def _results_or_errors(callee: Callee, operands: list[Any]) -> Sequence[Any]:
     failure = next((x for x in operands if isinstance(x, Exception)), None)
     if failure is None:
         try:
-            return run_block(template.block, operands)
+            return callee.evaluate(operands)
         except IRError as error:
             failure = copy(error)  # without the frames, which hold arrays
         except MemoryError as error:
-            failure = OutOfMemoryError(str(error)).at(template.location)
-    return [failure] * len(template.results)
+            failure = OutOfMemoryError(str(error)).at(callee.location)
+    return [failure] * callee.result_count
 
 
 class OutOfMemoryError(IRError, MemoryError):

@@ -3,52 +3,51 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 
-from irgrad.dialects.builder import Builder
 from irgrad.dialects.core import ScatterAddOp
 from irgrad.dialects.specs import TensorSpec
-from irgrad.dialects.value import Value
-from irgrad.frontend.eager.template import Template, Updates, build
+from irgrad.dialects.value import Emitter, Value
+from irgrad.frontend.eager.template import Primitive
 from irgrad.frontend.eager.trace import Slot, Trace, current, record
 
-MAX_TEMPLATES = 4096
+_ONES = Primitive(lambda _, x: x.full_like(1))
+_ADD = Primitive(lambda _, x, y: x + y)
+_ADD_TO = Primitive(lambda _, total, term: total + term, updates=((0, 0),))
+_REPLACE = Primitive(lambda _, old, new: new, updates=((0, 0),))
 
 
-def _primitive(function: Callable[..., Value], updates: Updates = ()) -> Callable[..., Slot]:
-    """Makes a function of slots from one of a builder and values. Keywords must be hashable."""
-    templates: dict[tuple, tuple[Template, Any]] = {}
-
-    def call(*operands: Slot, **options: Any) -> Slot:
-        key = (*[id(slot.spec) for slot in operands], *options.values())
-        if (found := templates.get(key)) is None:
-            if len(templates) >= MAX_TEMPLATES:
-                templates.clear()
-            specs = [slot.spec for slot in operands]  # kept, so that their ids stay theirs
-            emit = partial(function, **options)
-            found = templates[key] = build(lambda *given: [emit(*given)], specs, updates), specs
-        return record(found[0], operands)[0]
-
-    return call
+def ones_like(x: Slot) -> Slot:
+    return record(_ONES, (x,))[0]
 
 
-def sum_of_rows(builder: Builder, *parts: Value, table: TensorSpec) -> Value:
+def add(x: Slot, y: Slot) -> Slot:
+    return record(_ADD, (x, y))[0]
+
+
+def add_to(total: Slot, term: Slot) -> Slot:
+    """The sum, which may take the memory of `total`, and gives way to it if `term` fails."""
+    return record(_ADD_TO, (total, term))[0]
+
+
+def replace(old: Slot, new: Slot) -> Slot:
+    """The new value, which may take the old one's memory, and gives way to it if it fails."""
+    return record(_REPLACE, (old, new))[0]
+
+
+def sum_of_rows(table: TensorSpec, emitter: Emitter, *parts: Value) -> Value:
     """`parts` are rows and their indices, by turns."""
     pairs = zip(parts[::2], parts[1::2], strict=True)
-    terms = [builder.emit(ScatterAddOp, *pair, shape=table.shape) for pair in pairs]
-    return reduce(operator.add, terms) if terms else builder.full(table.shape, 0, table.dtype)
+    terms = [emitter.emit(ScatterAddOp, *pair, shape=table.shape) for pair in pairs]
+    return reduce(operator.add, terms) if terms else emitter.full(table.shape, 0, table.dtype)
 
 
-ones_like = _primitive(lambda _, x: x.full_like(1))
-add = _primitive(lambda _, x, y: x + y)
-add_to = _primitive(lambda _, total, term: total + term, updates=((0, 0),))
-replace = _primitive(lambda _, old, new: new, updates=((0, 0),))
-"""The new value, which may take the old one's memory, and gives way to it if it fails."""
-_spread = _primitive(sum_of_rows)
+@lru_cache(maxsize=4096)
+def _spreader(table: TensorSpec) -> Primitive:
+    return Primitive(partial(sum_of_rows, table), spec=table)
 
 
 class Rows(Slot):
@@ -70,5 +69,5 @@ class Rows(Slot):
 
     def as_operand(self, trace: Trace | None) -> Slot:
         if self._whole is None:
-            self._whole = _spread(*self.parts, table=self.spec)
-        return self._whole.as_operand(trace and current.trace)
+            self._whole = record(_spreader(self.spec), self.parts)[0]
+        return self._whole.as_operand(current.trace)

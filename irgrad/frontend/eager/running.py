@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError, describe_location
 from irgrad.engine.compiler import CompiledFunction
-from irgrad.engine.interpreter import run_block
 from irgrad.frontend.eager.interpreting import interpret_calls
-from irgrad.frontend.eager.step import Step
-from irgrad.frontend.eager.template import Template
+from irgrad.frontend.eager.step import Step, Steps
+from irgrad.frontend.eager.template import Callee, Template
 from irgrad.frontend.mode import process
 from irgrad.frontend.static_recorder import module_of
 from irgrad.frontend.watching import run_watched, watchers
@@ -27,10 +27,10 @@ MAX_SIGHTINGS = 1 << 16
 MAX_PATIENCE = 32
 """The most times that one trace is interpreted."""
 
-_steps: dict[tuple, Step] = {}
+_steps: dict[tuple, Steps] = {}
 _sightings: Counter[int] = Counter()
 _variants: Counter[int] = Counter()
-"""How many traces have been compiled that end at one line of the user's."""
+"""How many traces have been compiled that begin at one line of the user's."""
 
 
 def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) -> None:
@@ -39,8 +39,9 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
     It empties `calls` and `arrays` when it is done, even if it then raises.
     """
     key = tuple(calls), tuple([slot is None for slot in slots])
-    if (step := _steps.get(key) or _compiled_if_due(key, arrays)) is not None:
+    if (steps := _steps.get(key) or _compiled_if_due(key)) is not None:
         try:
+            step = steps.for_arrays(arrays)
             if watchers:
                 return run_watched("compiled trace", partial(step.run, calls, arrays, slots))
             return step.run(calls, arrays, slots)
@@ -49,7 +50,7 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
     run_watched("interpreted trace", lambda _: interpret_calls(calls, arrays, slots))
 
 
-def _compiled_if_due(key: tuple, arrays: Sequence[np.ndarray]) -> Step | None:
+def _compiled_if_due(key: tuple) -> Steps | None:
     """Code whose traces keep differing has to show more repeats of each."""
     calls, is_dead = key
     if all(is_dead):
@@ -57,30 +58,31 @@ def _compiled_if_due(key: tuple, arrays: Sequence[np.ndarray]) -> Step | None:
     if len(_sightings) >= MAX_SIGHTINGS:
         _sightings.clear()
         _variants.clear()
-    digest, line = hash(key), id(calls[-1][0].location)
+    digest, line = hash(key), id(calls[0][0].location)
     _sightings[digest] += 1
     if _sightings[digest] <= min(2 ** max(_variants[line] - 3, 0), MAX_PATIENCE):
         return None
     _variants[line] += 1
     if len(_steps) >= MAX_STEPS:
         _steps.pop(next(iter(_steps)), None)
-    _steps[key] = step = Step(calls, arrays, is_dead)
-    return step
+    _steps[key] = steps = Steps(calls, is_dead, Step)
+    return steps
 
 
-def require_finite(template: Template, results: Iterable[np.ndarray]) -> None:
+def require_finite(callee: Callee, results: Iterable[np.ndarray]) -> None:
     if not all(np.isfinite(y).all() for y in results):
-        place = describe_location(template.location) or "a sum of gradients"
+        place = describe_location(callee.location or caller_location())
         raise FloatingPointError(f"{place}: FLAGS_check_nan_inf: this gives NaN or infinity")
 
 
-def run_alone(template: Template, arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """Runs one call at once."""
-    if template.runner is None or process.checks_finite:
-        results = [np.array(y, order="C") for y in run_block(template.block, arrays)]
-        if process.checks_finite:
-            require_finite(template, results)
-        template.runner = template.runner or False
-        return results
-    template.runner = template.runner or CompiledFunction(module_of(template.function))
-    return run_watched("compiled call", partial(template.runner.run, arrays, ()))
+def run_alone(callee: Callee, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    """Runs one call at once. It too is compiled only if it comes again."""
+    if callee.runner is not None and not process.checks_finite:
+        assert isinstance(callee, Template)
+        callee.runner = callee.runner or CompiledFunction(module_of(callee.function))
+        return run_watched("compiled call", partial(callee.runner.run, arrays, ()))
+    results = [np.array(y, order="C") for y in callee.evaluate(arrays)]
+    if process.checks_finite:
+        require_finite(callee, results)
+    callee.runner = callee.runner or False
+    return results

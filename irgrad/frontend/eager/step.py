@@ -11,13 +11,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.control.branch import either_spec
 from irgrad.dialects.specs import BOOL, TensorSpec, type_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.value import Value
 from irgrad.engine.compiler import CompiledFunction
 from irgrad.engine.kernel_info import LaunchLog
 from irgrad.frontend.eager.interpreting import Call, needed_calls
-from irgrad.frontend.static_recorder import main_function, module_of
+from irgrad.frontend.static_recorder import main_function, module_of, retyped
 from irgrad_runtime.memory import aligned_copy
 
 if TYPE_CHECKING:
@@ -27,25 +28,68 @@ if TYPE_CHECKING:
 def _replaced_arrays(calls: Sequence[Call], is_dead: Sequence[bool]) -> dict[int, int]:
     """For each array that a chain of updates starts from, the live result that ends it."""
     starts: dict[int, int] = {}
-    for template, places, indices in calls:
-        for old, new in template.updates:
+    for callee, places, indices in calls:
+        for old, new in callee.updates:
             starts[indices[new]] = starts.get(places[old], places[old])
     return {~start: end for end, start in starts.items() if start < 0 and not is_dead[end]}
 
 
+class Steps:
+    """The compiled forms of one trace. It needs several if the shapes of its arrays change."""
+
+    STEADY_RUNS = 100
+    """Shapes that have stayed the same for so many runs get a step of their own."""
+    MAX_EXACT = 8
+
+    def __init__(
+        self, calls: Sequence[tuple], is_dead: Sequence[bool], make: Callable[..., Step]
+    ) -> None:
+        self._make = make
+        self._calls, self._is_dead = needed_calls(calls, is_dead), is_dead
+        used = {place: None for _, places, _ in self._calls for place in places if place < 0}
+        for callee, places, _ in self._calls:
+            for place in places if callee.fixed_results is not None else ():
+                used.pop(place, None)
+        self._loose = [~place for place in used]
+        """The arrays whose shapes the calls leave open."""
+        self._exact: dict[tuple, Step] = {}
+        self._general: Step | None = None
+        self._declared: list[TensorSpec] = []
+        self._last: tuple = ()
+        self._runs = 0
+
+    def for_arrays(self, arrays: Sequence[np.ndarray]) -> Step:
+        shapes = tuple([arrays[at].shape for at in self._loose])
+        return self._exact.get(shapes) or self._for_new(shapes, arrays)
+
+    def _for_new(self, shapes: tuple, arrays: Sequence[np.ndarray]) -> Step:
+        self._last, self._runs = shapes, self._runs + 1 if shapes == self._last else 1
+        specs = list(map(TensorSpec.of, arrays))
+        loose = [specs[at] for at in self._loose]
+        if not self._exact or (self._runs > self.STEADY_RUNS and len(self._exact) < self.MAX_EXACT):
+            self._declared = self._declared or loose
+            self._exact[shapes] = self._make(self._calls, specs, self._is_dead)
+            return self._exact[shapes]
+        declared = list(map(either_spec, self._declared, loose))
+        if self._general is None or declared != self._declared:
+            for at, spec in zip(self._loose, declared, strict=True):
+                specs[at] = spec
+            self._general, self._declared = self._make(self._calls, specs, self._is_dead), declared
+        return self._general
+
+
 class Step:
     def __init__(
-        self, calls: Sequence[tuple], arrays: Sequence[np.ndarray], is_dead: Sequence[bool]
+        self, needed: Sequence[Call], specs: Sequence[TensorSpec], is_dead: Sequence[bool]
     ) -> None:
-        needed = needed_calls(calls, is_dead)
-        replaced = _replaced_arrays(needed, is_dead)
+        ends = _replaced_arrays(needed, is_dead)
+        replaced = {at: end for at, end in ends.items() if specs[at].is_static}
         used = sorted({~place for _, places, _ in needed for place in places if place < 0})
         self.inputs = [at for at in used if at not in replaced]
         self.overwritten, self.updated = list(replaced), list(replaced.values())
         updated = set(self.updated)
         self.results = [at for at, flag in enumerate(is_dead) if not flag and at not in updated]
 
-        specs = list(map(TensorSpec.of, arrays))
         builder = Builder(Block(arg_types=[type_of(specs[at]) for at in self.inputs]))
         arguments = map(builder.value, builder.block.args)
         values = {~at: value for at, value in zip(self.inputs, arguments, strict=True)}
@@ -54,16 +98,16 @@ class Step:
             values[~at] = builder.emit(
                 ParameterOp, parameter_name=f"tensor{at}", shape=shape, dtype=dtype
             )
-        for template, places, indices in needed:
-            results = template.emit(builder, [values[place] for place in places])
+        for callee, places, indices in needed:
+            results = callee.emit(builder, [values[place] for place in places])
             values.update(zip(indices, results, strict=True))
         for at, index in replaced.items():
-            _set(builder, f"tensor{at}", values[index])
+            _set(builder, f"tensor{at}", retyped(values[index], specs[at]))
         if replaced:
             _set(builder, "is_done", builder.full((), True, BOOL))
         function = main_function(builder.block, [values[index].ref for index in self.results])
-        function.update_function_type()
         self.compiled = self.compile(module_of(function))
+        self.compiled.sizes_vary = not all(spec.is_static for spec in specs)
 
     def compile(self, module: ModuleOp) -> CompiledFunction:
         return CompiledFunction(module)

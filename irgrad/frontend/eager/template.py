@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import LocationAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from irgrad.dialects.builder import Builder
@@ -16,13 +16,17 @@ from irgrad.dialects.control.regions import splice
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
-from irgrad.dialects.value import Value
-from irgrad.frontend.static_recorder import main_function
+from irgrad.dialects.value import NumpyEmitter, Value
+from irgrad.engine.interpreter import run_block
+from irgrad.engine.shapes import ShapeRule
+from irgrad.frontend.static_recorder import main_function, module_of, retyped
 
 MAX_INTERNED = 256
+MAX_REMEMBERED_SHAPES = 1024
 
 Updates = tuple[tuple[int, int], ...]
 """Pairs of an input and a result that takes its place."""
+Specs = tuple[TensorSpec, ...]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -37,31 +41,107 @@ def _shared(value: SSAValue) -> TensorSpec:
     return shared_spec(spec.shape, spec.dtype)
 
 
-class Template:
-    """A function of its block's arguments. Templates are told apart by identity."""
+class Callee:
+    """What a trace can call. Callees are told apart by identity."""
+
+    result_count: int
+    updates: Updates = ()
+    fixed_results: Specs | None = None
+    """Those of every call, if it takes operands of only one shape, and can wait."""
+    starts_step = False
+    """Whether it adds to a graph, so that a training step may begin with it."""
+    location: LocationAttr | None = None
+    runner: Any = None
+
+    def results_for(self, operands: Sequence[Any]) -> Specs | None:
+        """The specs of the results, or None if the call must run at once."""
+        raise NotImplementedError
+
+    def inputs_for(self, specs: Specs) -> Specs:
+        """What it declares, given the specs of some operands."""
+        return specs
+
+    def as_module(self, specs: Specs) -> ModuleOp:
+        """This one call, as a function that serves at least operands of these specs."""
+        builder = Builder(block := Block(arg_types=map(type_of, self.inputs_for(specs))))
+        results = self.emit(builder, list(map(builder.value, block.args)))
+        return module_of(main_function(block, [y.ref for y in results]))
+
+    def emit(self, builder: Builder, operands: Sequence[Value]) -> list[Value]:
+        raise NotImplementedError
+
+    def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The results may be views of the operands."""
+        raise NotImplementedError
+
+
+class Template(Callee):
+    """A function of its block's arguments, whose sizes may be open."""
 
     def __init__(self, block: Block, results: Sequence[SSAValue], updates: Updates = ()) -> None:
         self.function = main_function(block, results)
-        self.function.update_function_type()
-        self.block, self.updates = block, updates
+        self.block, self.updates, self.result_count = block, updates, len(results)
         self.inputs = tuple(map(_shared, block.args))
         self.results = tuple(map(_shared, results))
-        self.runs_alone = not all(x.is_static for x in (*self.inputs, *self.results)) or any(
-            isinstance(op, HostCallOp) for op in block.walk()
-        )
-        """Whether it cannot wait: only running it gives its shapes, or it calls Python."""
-        self.starts_step = False
-        """Whether it adds to a graph, so that a training step may begin with it."""
-        self.runner: Any = None
+        self._calls_python = any(isinstance(op, HostCallOp) for op in block.walk())
+        if not self._calls_python and all(x.is_static for x in (*self.inputs, *self.results)):
+            self.fixed_results = self.results
+        last = block.last_op and block.last_op.prev_op
+        self.location = last.location if last else None
+        self._known: dict[tuple, Specs | None] = {}
 
     @cached_property
-    def location(self) -> LocationAttr | None:
-        """The user's line that its last op came from."""
-        last = self.block.last_op and self.block.last_op.prev_op
-        return last.location if last else None
+    def _shape_rule(self) -> ShapeRule:
+        return ShapeRule(module_of(self.function))
+
+    def results_for(self, operands: Sequence[Any]) -> Specs | None:
+        """It cannot wait if data decides a size, or if it calls Python, whose state may change."""
+        if self._calls_python:
+            return None
+        if all(y.is_static for y in self.results):
+            return self.results
+        shapes = tuple([x.spec.shape for x in operands])
+        try:
+            return self._known[shapes]
+        except KeyError:
+            if len(self._known) >= MAX_REMEMBERED_SHAPES:
+                self._known.clear()
+        found, dtypes = self._shape_rule(shapes), (y.dtype for y in self.results)
+        specs = None if found is None else tuple(map(shared_spec, found, dtypes))
+        self._known[shapes] = specs
+        return specs
+
+    def inputs_for(self, specs: Specs) -> Specs:
+        return self.inputs
 
     def emit(self, builder: Builder, operands: Sequence[Value]) -> list[Value]:
-        return splice(builder, self.block, [x.ref for x in operands])[1]
+        with builder.stamping(self.location, builder.role):
+            typed = [retyped(*pair).ref for pair in zip(operands, self.inputs, strict=True)]
+        return splice(builder, self.block, typed)[1]
+
+    def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return run_block(self.block, arrays)
+
+
+class Primitive(Callee):
+    """A function of values with one result, of the given `spec` or like its first operand."""
+
+    result_count = 1
+
+    def __init__(
+        self, function: Callable[..., Value], updates: Updates = (), spec: TensorSpec | None = None
+    ) -> None:
+        self._function, self.updates, self._spec = function, updates, spec
+
+    def results_for(self, operands: Sequence[Any]) -> Specs:
+        return (self._spec or operands[0].spec,)
+
+    def emit(self, builder: Builder, operands: Sequence[Value]) -> list[Value]:
+        return [self._function(builder, *operands)]
+
+    def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        emitter = NumpyEmitter()
+        return [self._function(emitter, *map(emitter.wrap, arrays)).ref]
 
 
 _interned: dict[Any, Template] = {}
@@ -74,12 +154,3 @@ def interned(template: Template) -> Template:
     places = tuple([describe_location(op.location) for op in template.block.walk()])
     key = structure_of(template.function), places, template.updates
     return _interned.setdefault(key, template)
-
-
-def build(
-    function: Callable[..., Sequence[Value]], inputs: Sequence[TensorSpec], updates: Updates = ()
-) -> Template:
-    """The template of a function of values, which also takes the builder first."""
-    builder = Builder(block := Block(arg_types=map(type_of, inputs)))
-    results = function(builder, *map(builder.value, block.args))
-    return Template(block, [y.ref for y in results], updates)

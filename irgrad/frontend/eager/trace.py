@@ -12,7 +12,7 @@ import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
 from irgrad.frontend.eager import running
-from irgrad.frontend.eager.template import Template, shared_spec
+from irgrad.frontend.eager.template import Callee, shared_spec
 from irgrad.frontend.mode import process
 
 MAX_CALLS = 8192
@@ -69,7 +69,7 @@ def loose(array: np.ndarray) -> Slot:
 
 
 class Trace:
-    """Calls in order. Each is a template, and then where its operands come from.
+    """Calls in order. Each is a callee, and then where its operands come from.
 
     That is `index` for a result of the trace, and `~index` for one of `arrays`.
     """
@@ -100,14 +100,14 @@ class Trace:
         """From this many calls on, `ends_before` is asked about each."""
         self.is_closed = self.is_running = False
 
-    def ends_before(self, template: Template) -> bool:
+    def ends_before(self, callee: Callee) -> bool:
         """Cuts come where a loop begins again, so that the pieces recur."""
-        if self.limit == 0 and template.starts_step:
+        if self.limit == 0 and callee.starts_step:
             return True
         if 0 < self.limit < MAX_CALLS // 2 and any(call[0].starts_step for call in self.calls):
             self.limit = MAX_CALLS // 2
         most = 2 * self.limit or MAX_CALLS
-        return len(self.calls) >= (most // 2 if template is self.calls[0][0] else most)
+        return len(self.calls) >= (most // 2 if callee is self.calls[0][0] else most)
 
     def run(self) -> None:
         """Gives each live slot its array or its error. If interrupted, it can be run again."""
@@ -133,22 +133,25 @@ class _Current(threading.local):
 current = _Current()
 
 
-def record(template: Template, operands: Sequence[Slot]) -> list[Slot]:
+def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
     """Adds a call to this thread's trace, and gives the slots of its results."""
-    if template.runs_alone or process.has_detours:
-        if process.place_call and (placed := process.place_call(template, operands)) is not None:
+    if (specs := callee.fixed_results) is None:
+        specs = callee.results_for(operands)
+    if specs is None or process.has_detours:
+        at_once = specs is None or process.checks_finite
+        if process.place_call and (placed := process.place_call(callee, operands, at_once)):
             return placed
-        if template.runs_alone or process.checks_finite:
-            return list(map(holding, running.run_alone(template, [x.read() for x in operands])))
+        if at_once or specs is None:
+            return list(map(holding, running.run_alone(callee, [x.read() for x in operands])))
     trace = current.trace
     with trace.lock:
         calls = trace.calls
-        if trace.is_closed or (len(calls) >= trace.limit and trace.ends_before(template)):
+        if trace.is_closed or (len(calls) >= trace.limit and trace.ends_before(callee)):
             current.trace = Trace()
             if not trace.is_closed:
                 trace.run()
         else:
-            call: list = [template]
+            call: list = [callee]
             for slot in operands:
                 if slot.trace is trace:
                     call.append(slot.index)
@@ -163,12 +166,12 @@ def record(template: Template, operands: Sequence[Slot]) -> list[Slot]:
                     call.append(place)
             else:
                 results, slots = [], trace.slots
-                for spec in template.results:
+                for spec in specs:
                     results.append(slot := trace.slot_type(spec, None, trace, len(slots)))
                     slots.append(ref(slot))
                 calls.append(tuple(call))
                 return results
-    return record(template, [slot.as_operand(current.trace) for slot in operands])
+    return record(callee, [slot.as_operand(current.trace) for slot in operands])
 
 
 def end_step() -> None:

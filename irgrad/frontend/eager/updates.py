@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from irgrad.dialects.control.branch import either_spec
+from irgrad.dialects.specs import TensorSpec
 from irgrad.frontend.eager.capture import Capture
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.graph import tensor_of
@@ -20,14 +22,37 @@ def parts_of(gradient: Tensor) -> list[Tensor]:
     return list(map(tensor_of, slot.parts)) if type(slot) is Rows else [gradient]
 
 
-def record_update(update: Callable[[Pairs], object], pairs: Pairs, may_recur: bool) -> Captured:
-    """The result takes `parts_of` each gradient. `pairs` are of a parameter and its gradient."""
+def takes(update: Captured, parts: Sequence[Tensor]) -> bool:
+    return all(
+        declared is part.spec or _covering(declared, part.spec) == declared
+        for declared, part in zip(update.template.inputs, parts, strict=False)
+    )
+
+
+def _covering(earlier: TensorSpec | None, spec: TensorSpec) -> TensorSpec:
+    if earlier is None or (earlier.rank, earlier.dtype) != (spec.rank, spec.dtype):
+        return spec
+    return either_spec(earlier, spec)
+
+
+def record_update(
+    update: Callable[[Pairs], object],
+    pairs: Pairs,
+    may_recur: bool,
+    earlier: Captured | None = None,
+) -> Captured:
+    """The result takes `parts_of` each gradient. `pairs` are of a parameter and its gradient.
+
+    Where the number of rows differs from that in an `earlier` recording, it is left open.
+    """
+    seen = iter(earlier.template.inputs if earlier else ())
     with no_grad(), Capture("update") as capture:
         recorder, gradients = capture.recorder, []
         for _, gradient in pairs:
-            parts = [capture.stand_in(part.spec) for part in parts_of(gradient)]
+            specs = [_covering(next(seen, None), part.spec) for part in parts_of(gradient)]
+            parts = list(map(capture.stand_in, specs))
             if type(gradient._slot) is Rows:
-                whole = sum_of_rows(recorder, *map(recorder.read, parts), table=gradient.spec)
+                whole = sum_of_rows(gradient.spec, recorder, *map(recorder.read, parts))
                 parts = [recorder.wrap(whole, True, "gradient")]
             gradients += parts
         update([(pair[0], x) for pair, x in zip(pairs, gradients, strict=True)])
