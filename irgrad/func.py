@@ -48,18 +48,18 @@ def functional_call(
 @contextmanager
 def _replaced(layer: Layer, given: Mapping[Tensor, Tensor]) -> Iterator[None]:
     places = [
-        (vars(each), name, member)
+        (each, name, member)
         for each in layer.sublayers(include_self=True)
-        for name, member in vars(each).items()
-        if isinstance(member, Tensor) and member in given
+        for name, member in each._members(Tensor).items()
+        if member in given
     ]
     try:
-        for members, name, member in places:
-            members[name] = given[member]
+        for owner, name, member in places:
+            setattr(owner, name, given[member])
         yield
     finally:
-        for members, name, member in places:
-            members[name] = member
+        for owner, name, member in places:
+            setattr(owner, name, member)
 
 
 def value_and_grad(
