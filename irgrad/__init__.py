@@ -4,6 +4,7 @@ import numpy as _np
 
 from irgrad import autograd as autograd
 from irgrad import device as device
+from irgrad import distributed as distributed
 from irgrad import func as func
 from irgrad import geometric as geometric
 from irgrad import incubate as incubate
