@@ -2,6 +2,7 @@
 
 from irgrad.nn import functional as functional
 from irgrad.nn import initializer as initializer
+from irgrad.nn.aliases import *
 from irgrad.nn.attention import *
 from irgrad.nn.cells import *
 from irgrad.nn.clip import *
@@ -9,8 +10,9 @@ from irgrad.nn.containers import *
 from irgrad.nn.convolution import *
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.normalization import *
+from irgrad.nn.padding import *
 from irgrad.nn.recurrent import *
 from irgrad.nn.stateless import *
 from irgrad.nn.transformer import *
-from irgrad.nn.weighted import Embedding as Embedding
-from irgrad.nn.weighted import Linear as Linear
+from irgrad.nn.tree_losses import *
+from irgrad.nn.weighted import *

@@ -8,8 +8,9 @@ from irgrad.frontend.places import to_place
 from irgrad.frontend.recording import operation
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
-from irgrad.nn.functional.convolution import PADDING_MODES, convolve
+from irgrad.nn.functional.convolution import convolve
 from irgrad.nn.functional.geometry import FORMATS, per_axis
+from irgrad.nn.functional.padding import COPYING_MODES
 from irgrad.nn.initializer import Normal
 from irgrad.nn.layer import Layer, titled
 
@@ -55,7 +56,7 @@ def _convolution_class(dimensions: int) -> Any:
         ) -> None:
             super().__init__(dtype=dtype)
             to_place(device)
-            require_choice("padding_mode", padding_mode, PADDING_MODES)
+            require_choice("padding_mode", padding_mode, ("zeros", *COPYING_MODES))
             self._configure(
                 dimensions,
                 in_channels,

@@ -1,18 +1,19 @@
-"""The dense layer and the embedding."""
+"""The layers that are one function and its weights."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
-from irgrad.frontend.arguments import reject
 from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.functional.dense import padding_row
-from irgrad.nn.initializer import Initializer, XavierUniform
+from irgrad.nn.initializer import Constant, Initializer, XavierUniform
 from irgrad.nn.layer import Layer
 from irgrad.nn.parameters import to_attr
+
+__all__ = ["Bilinear", "Embedding", "Linear", "PReLU"]
 
 
 class Linear(Layer):
@@ -36,6 +37,48 @@ class Linear(Layer):
 
     def extra_repr(self) -> str:
         return "in_features={}, out_features={}".format(*self.weight.shape)
+
+
+class Bilinear(Layer):
+    """`functional.bilinear` with its own weight and bias."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: Any = None,
+        bias_attr: Any = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+        self.name = name
+
+    def forward(self, x1: Tensor, x2: Tensor) -> Tensor:
+        return F.bilinear(x1, x2, self.weight, self.bias, name=self.name)
+
+
+class PReLU(Layer):
+    """`functional.prelu` with its own slopes, which start at `init`."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        weight_attr: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._weight = self.create_parameter(
+            [num_parameters], weight_attr, default_initializer=Constant(init)
+        )
+        self._data_format, self.name = data_format, name
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.prelu(x, self._weight, self._data_format, name=self.name)
 
 
 @dataclass
@@ -68,7 +111,6 @@ class Embedding(Layer):
     ) -> None:
         super().__init__(dtype=dtype)
         to_place(device)
-        reject(max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq)
         if min(num_embeddings, embedding_dim) < 1:
             raise ValueError(f"a table cannot have the shape {[num_embeddings, embedding_dim]}")
         attr = to_attr(weight_attr)
@@ -76,10 +118,11 @@ class Embedding(Layer):
             row = padding_row(padding_idx, num_embeddings)
             attr = replace(attr, initializer=_WithZeroRow(attr.initializer or XavierUniform(), row))
         self.weight = self.create_parameter([num_embeddings, embedding_dim], attr)
-        self._padding_idx, self._sparse, self.name = padding_idx, sparse, name
+        self._padding_idx, self.name = padding_idx, name
+        self._options = max_norm, norm_type, sparse, scale_grad_by_freq
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.embedding(x, self.weight, self._padding_idx, sparse=self._sparse, name=self.name)
+        return F.embedding(x, self.weight, self._padding_idx, *self._options, name=self.name)
 
     def extra_repr(self) -> str:
         return "{}, {}, padding_idx={}".format(*self.weight.shape, self._padding_idx)

@@ -18,8 +18,8 @@ from irgrad.nn import (
 )
 from irgrad.nn import functional as F
 from irgrad.nn.functional.activations import activation_named
-from irgrad.nn.functional.geometry import FORMATS, per_axis
-from irgrad.nn.functional.normalization import CHANNEL_AXES, normalize_by_totals
+from irgrad.nn.functional.geometry import CHANNEL_AXES, FORMATS, per_axis
+from irgrad.nn.functional.normalization import normalize_by_totals
 from irgrad.nn.initializer import Constant
 from irgrad.nn.layer import layers_named
 from irgrad.nn.parameters import ParamAttr, parameter_of

@@ -14,7 +14,7 @@ from irgrad.tensor.sizes import to_axes, to_axis
 __all__ = ["norm"]
 
 
-def _power(x: Value, exponent: float) -> Value:
+def safe_power(x: Value, exponent: float) -> Value:
     """A positive power of `x >= 0`. Zeros bypass it, since its slope there may be infinite."""
     is_zero = x.equal(0)
     base = is_zero.where(1, x)
@@ -34,7 +34,7 @@ def vector_norm(x: Value, p: float = 2.0, axis: Any = None, keepdim: bool = Fals
         return abs(x).sum(axes, keepdim)
     if p < 0:
         return (abs(x) ** p).sum(axes, keepdim) ** (1 / p)
-    return _power((x * x if p == 2 else _power(abs(x), p)).sum(axes, keepdim), 1 / p)
+    return safe_power((x * x if p == 2 else safe_power(abs(x), p)).sum(axes, keepdim), 1 / p)
 
 
 @operation

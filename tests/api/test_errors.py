@@ -161,7 +161,6 @@ MISUSE = [
         ValueError,
         "ignore_index",
     ),
-    (lambda: F.max_pool2d(t(1, 1, 2, 2), 2, return_mask=True), NotImplementedError, "return_mask"),
     (lambda: nn.Conv2D(3, 4, 1, groups=2), ValueError, "2 groups do not divide 3 and 4 channels"),
     (lambda: nn.Linear(1, 1, 0.5), TypeError, "expected a ParamAttr"),
     (lambda: nn.Sequential(F.relu), TypeError, "expected a Layer"),

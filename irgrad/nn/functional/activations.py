@@ -9,38 +9,56 @@ import numpy as np
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import LeakyReluOp, LogSoftmaxOp, ReluOp, SoftmaxOp
 from irgrad.dialects.op import TensorOp
-from irgrad.dialects.specs import widened
+from irgrad.dialects.specs import common_shape, widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
-from irgrad.tensor.arithmetic import clip
+from irgrad.nn.functional.adaptive_pooling import largest
+from irgrad.nn.functional.geometry import channel_axis, divided
+from irgrad.nn.functional.wrappers import honouring_inplace, until_evaluated
+from irgrad.tensor.arithmetic import clip, multiply
 from irgrad.tensor.elementary import sigmoid, tanh
-from irgrad.tensor.random import rand
+from irgrad.tensor.manipulation import split
+from irgrad.tensor.random import rand, uniform
 from irgrad.tensor.reductions import argmax
-from irgrad.tensor.sizes import to_axis
+from irgrad.tensor.sizes import replaced, to_axis
 
 __all__ = [
+    "celu",
     "elu",
     "gelu",
+    "glu",
     "gumbel_softmax",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
     "leaky_relu",
     "log_sigmoid",
     "log_softmax",
+    "logsigmoid",
+    "maxout",
     "mish",
+    "prelu",
     "relu",
     "relu6",
+    "rrelu",
+    "selu",
     "sigmoid",
     "silu",
     "softmax",
     "softplus",
+    "softshrink",
     "softsign",
+    "swiglu",
     "swish",
     "tanh",
+    "tanhshrink",
+    "thresholded_relu",
 ]
+
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 @operation
@@ -86,13 +104,34 @@ def log_sigmoid(x: Value) -> Value:
     return is_negative.where(x, 0) - is_negative.where(x, -x).exp().log1p()
 
 
+logsigmoid = log_sigmoid
+
+
 @operation
-def silu(x: Value) -> Value:
+def swish(x: Value) -> Value:
     """`x * sigmoid(x)`."""
     return x * sigmoid(x)
 
 
-swish = silu
+@honouring_inplace
+@operation
+def silu(x: Value, inplace: bool = False) -> Value:
+    """`swish`, whose result also replaces `x` if `inplace`."""
+    return swish(x)
+
+
+@operation
+def glu(x: Value, axis: int = -1) -> Value:
+    """The first half of `axis` times the sigmoid of the second."""
+    first, second = split(x, 2, axis)
+    return first * sigmoid(second)
+
+
+@operation
+def swiglu(x: Value, y: Value | None = None) -> Value:
+    """`swish(x) * y`. Without `y`, the two are the halves of the last axis of `x`."""
+    x, y = split(x, 2, -1) if y is None else (x, y)
+    return multiply(swish(x), y)
 
 
 @operation
@@ -109,6 +148,77 @@ def gelu(x: Value, approximate: bool | str = False) -> Value:
 def elu(x: Value, alpha: float = 1.0) -> Value:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     return (x > 0).where(x, clip(x, max=0).expm1() * alpha)
+
+
+@operation
+def celu(x: Value, alpha: float = 1.0) -> Value:
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise ShapeError("alpha must not be 0")
+    return (x > 0).where(x, (clip(x, max=0) / alpha).expm1() * alpha)
+
+
+@operation
+def selu(x: Value, scale: float = SELU_SCALE, alpha: float = SELU_ALPHA) -> Value:
+    """`scale * elu(x, alpha)`."""
+    return elu(x, alpha) * scale
+
+
+@operation
+def prelu(x: Value, weight: Value, data_format: str = "NCHW") -> Value:
+    """`leaky_relu` with the slope `weight`, which is one number or has one for each channel."""
+    if weight.spec.count != 1:
+        axis = channel_axis(x, data_format, 2)
+        if common_shape(weight.shape, (x.shape[axis],)) is None:
+            raise ShapeError(f"needs one slope, or one a channel of {x.spec}, not {weight.spec}")
+        weight = weight.unsqueeze(tuple(range(1, x.rank - axis)))
+    elif weight.rank:
+        weight = weight.reshape(())
+    return (x > 0).where(x, x * weight.astype(x.dtype).broadcast_like(x))
+
+
+@operation
+def rrelu(x: Value, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = True) -> Value:
+    """`leaky_relu` with uniform slopes from `lower` to `upper`, or their mean outside training."""
+    if not 0 <= lower <= upper <= 1:
+        raise ShapeError(f"needs 0 <= lower <= upper <= 1, but gets {lower} and {upper}")
+    slope = x.full_like((lower + upper) / 2)
+    if training:
+        slope = until_evaluated(uniform(x.sizes, x.dtype, lower, upper), slope)
+    return (x < 0).where(x * slope, x)
+
+
+@operation
+def thresholded_relu(x: Value, threshold: float = 1.0, value: float = 0.0) -> Value:
+    """`x` where it is above `threshold`, and `value` elsewhere."""
+    return (x <= threshold).where(value, x)
+
+
+@operation
+def hardshrink(x: Value, threshold: float = 0.5) -> Value:
+    """`x`, or 0 where it is within `threshold` of 0."""
+    return (abs(x) <= threshold).where(0, x)
+
+
+@operation
+def softshrink(x: Value, threshold: float = 0.5) -> Value:
+    """`x` moved towards 0 by at most `threshold`."""
+    if threshold < 0:
+        raise ShapeError(f"threshold must be at least 0, but is {threshold}")
+    return x - clip(x, -threshold, threshold)
+
+
+@operation
+def tanhshrink(x: Value) -> Value:
+    """`x - tanh(x)`."""
+    return x - x.tanh()
+
+
+@operation
+def maxout(x: Value, groups: int, axis: int = 1) -> Value:
+    """The largest of each run of `groups` elements along `axis`."""
+    axis = to_axis(axis, x)
+    return largest(x.reshape(replaced(x.sizes, axis, divided(x, axis, groups), groups)), axis + 1)
 
 
 @operation

@@ -1,8 +1,6 @@
 """Convolutions in one to three dimensions, and their transposes."""
 
-from typing import Any, Literal, cast
-
-import numpy as np
+from typing import Any
 
 from irgrad.dialects.core import ConvInputGradOp, ConvOp
 from irgrad.dialects.errors import ShapeError
@@ -10,22 +8,9 @@ from irgrad.dialects.specs import Axes, may_equal
 from irgrad.dialects.value import Value, add_sizes
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
-from irgrad.tensor.indexing import gather
-from irgrad.tensor.promotion import constant
+from irgrad.nn.functional.padding import padded
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
-
-PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-"""NumPy's name for each way to pad."""
-
-
-def _pad_from_image(x: Value, low: Axes, high: Axes, mode: str) -> Value:
-    for axis, sides in enumerate(zip(low, high, strict=True), 2):
-        if not isinstance(size := x.shape[axis], int):
-            raise ShapeError(f"padding_mode='{mode}' needs a known height and width")
-        sources = np.pad(np.arange(size), sides, cast(Literal["edge"], PADDING_MODES[mode]))
-        x = gather(x, constant(sources), axis)
-    return x
 
 
 def _geometry(
@@ -70,7 +55,8 @@ def convolve(
     x = channels_first(x, data_format, dimensions)
     geometry, _ = _geometry(x, weight, stride, padding, dilation, data_format)
     if padding_mode != "zeros":
-        x = _pad_from_image(x, geometry["low"], geometry["high"], padding_mode)
+        sides = zip(geometry["low"], geometry["high"], strict=True)
+        x = padded(x, dict(enumerate(sides, 2)), padding_mode)
         geometry["low"] = geometry["high"] = (0,) * dimensions
     y = x.emitter.emit(ConvOp, x, weight, **geometry, groups=groups)
     return in_format(_with_bias(y, weight, bias), data_format)

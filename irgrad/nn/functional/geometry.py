@@ -13,16 +13,45 @@ FORMATS = {1: ("NCL", "NLC"), 2: ("NCHW", "NHWC"), 3: ("NCDHW", "NDHWC")}
 """The data formats for each number of spatial axes."""
 
 
-def channels_first(x: Value, data_format: str, dimensions: int) -> Value:
-    require_choice("data_format", data_format, FORMATS[dimensions])
+CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
+
+
+def channel_axis(x: Value, data_format: str, least_rank: int) -> int:
+    """For the functions that only ask whether the channels come first or last."""
+    require_choice("data_format", data_format, CHANNEL_AXES)
+    if x.rank < least_rank:
+        raise ShapeError(f"needs at least {least_rank} axes, but gets {x.spec}")
+    return CHANNEL_AXES[data_format] % x.rank
+
+
+def spatial_axes(x: Value, data_format: str | None) -> range:
+    """With no format, the channels come first."""
+    if data_format is None and x.rank - 2 not in FORMATS:
+        raise ShapeError(f"needs three to five axes, but gets {x.spec}")
+    data_format = data_format or FORMATS[x.rank - 2][0]
+    require_choice("data_format", data_format, [name for pair in FORMATS.values() for name in pair])
     if x.rank != len(data_format):
         raise ShapeError(f"needs images in the format {data_format}, but gets {x.spec}")
+    return range(1, x.rank - 1) if data_format.endswith("C") else range(2, x.rank)
+
+
+def channels_first(x: Value, data_format: str, dimensions: int) -> Value:
+    require_choice("data_format", data_format, FORMATS[dimensions])
+    spatial_axes(x, data_format)
     return moveaxis(x, data_format.index("C"), 1)
 
 
 def in_format(x: Value, data_format: str) -> Value:
     """The inverse of `channels_first`."""
     return moveaxis(x, 1, data_format.index("C"))
+
+
+def divided(x: Value, axis: int, parts: int) -> Any:
+    """The size of each of some equal parts of an axis."""
+    size = x.size(axis)
+    if operator.index(parts) < 1 or (isinstance(size, int) and size % parts):
+        raise ShapeError(f"{parts} does not divide axis {axis} of {x.spec}")
+    return size // parts
 
 
 def per_axis(name: str, given: Any, dimensions: int, least: int = 1) -> Axes:

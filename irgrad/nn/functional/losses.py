@@ -6,7 +6,7 @@ from typing import Any
 from irgrad.dialects.core import GatherOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import CrossEntropyOp
-from irgrad.dialects.specs import INT64, common_shape, require_kind
+from irgrad.dialects.specs import BOOL, INT64, common_shape, require_kind
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
@@ -34,7 +34,7 @@ __all__ = [
 _LOWEST_LOG = -100
 
 
-def _reduce(losses: Value, reduction: str, weights: Value | None = None) -> Value:
+def reduced(losses: Value, reduction: str, weights: Value | None = None) -> Value:
     """A mean is taken over the `weights` that the losses already carry, and is 0 with none."""
     require_choice("reduction", reduction, ("mean", "sum", "none"))
     if reduction != "mean":
@@ -55,13 +55,13 @@ def square_error_cost(input: Value, label: Value) -> Value:
 @operation
 def mse_loss(input: Value, label: Value, reduction: str = "mean") -> Value:
     """The squared error."""
-    return _reduce(square_error_cost(input, label), reduction)
+    return reduced(square_error_cost(input, label), reduction)
 
 
 @operation
 def l1_loss(input: Value, label: Value, reduction: str = "mean") -> Value:
     """The absolute error."""
-    return _reduce(abs(subtract(input, label)), reduction)
+    return reduced(abs(subtract(input, label)), reduction)
 
 
 @operation
@@ -71,7 +71,7 @@ def smooth_l1_loss(
     """Half the squared error up to `delta`, and linear beyond; over `delta` unless `is_huber`."""
     error = subtract(input, label)
     losses = (abs(error) <= delta).where(error * error * 0.5, (abs(error) - delta / 2) * delta)
-    return _reduce(losses if is_huber else losses / delta, reduction)
+    return reduced(losses if is_huber else losses / delta, reduction)
 
 
 def _clamped_log(x: Value) -> Value:
@@ -83,10 +83,10 @@ def _binary_loss(
     log_yes: Value, log_no: Value, label: Value, weight: Value | None, reduction: str
 ) -> Value:
     losses = -add(multiply(label, log_yes), multiply(1 - label, log_no))
-    return _reduce(losses if weight is None else multiply(losses, weight), reduction)
+    return reduced(losses if weight is None else multiply(losses, weight), reduction)
 
 
-def _require_same_shape(input: Value, label: Value) -> None:
+def require_same_shape(input: Value, label: Value) -> None:
     if common_shape(input.shape, label.shape) is None:
         raise ShapeError(
             f"needs an input and a label of one shape, "
@@ -99,7 +99,7 @@ def binary_cross_entropy(
     input: Value, label: Value, weight: Value | None = None, reduction: str = "mean"
 ) -> Value:
     """The cross entropy of the chances `input`. No logarithm goes below -100."""
-    _require_same_shape(input, label)
+    require_same_shape(input, label)
     return _binary_loss(_clamped_log(input), _clamped_log(1 - input), label, weight, reduction)
 
 
@@ -112,19 +112,21 @@ def binary_cross_entropy_with_logits(
     pos_weight: Value | None = None,
 ) -> Value:
     """The cross entropy of `sigmoid(logit)`. `pos_weight` scales the term for a label of 1."""
-    _require_same_shape(logit, label)
+    require_same_shape(logit, label)
     log_yes = log_sigmoid(logit) if pos_weight is None else multiply(log_sigmoid(logit), pos_weight)
     return _binary_loss(log_yes, log_sigmoid(-logit), label, weight, reduction)
 
 
-def _require_class_weights(weight: Value | None, scores: Value) -> None:
+def require_class_weights(weight: Value | None, scores: Value) -> None:
     if weight is not None and common_shape(weight.shape, scores.shape[-1:]) is None:
         raise ShapeError(
             f"needs a weight for each of {scores.shape[-1]} classes, but gets {weight.spec}"
         )
 
 
-def _hard_labels(input: Value, label: Value, axis: int, ignore_index: int) -> tuple[Value, Value]:
+def hard_labels(
+    input: Value, label: Value, axis: int, ignore_index: int | None
+) -> tuple[Value, Value]:
     """One class for each row of `input`, 0 where it is ignored, and whether each row counts."""
     require_kind(label.spec, "iu")
     rows = replaced(input.shape, axis)
@@ -138,11 +140,11 @@ def _hard_labels(input: Value, label: Value, axis: int, ignore_index: int) -> tu
             f"and labels of shape {list(label.shape)}"
         )
     classes = classes.astype(INT64)
-    counts = ~classes.equal(ignore_index)
+    counts = classes.full_like(True, BOOL) if ignore_index is None else ~classes.equal(ignore_index)
     return counts.where(classes, 0), counts
 
 
-def _picked(scores: Value, classes: Value) -> Value:
+def picked(scores: Value, classes: Value) -> Value:
     return scores.emitter.emit(GatherOp, scores, classes, batch=classes.rank)
 
 
@@ -165,11 +167,11 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Value:
     """Minus the log-chance of each label. The classes are on axis 1 of `input`."""
-    classes, counts = _hard_labels(input, label, to_axis(1, input), ignore_index)
+    classes, counts = hard_labels(input, label, to_axis(1, input), ignore_index)
     scores = moveaxis(input, 1, -1)
-    _require_class_weights(weight, scores)
-    losses, weights = _weighted(-_picked(scores, classes), classes, counts, weight)
-    return _reduce(losses, reduction, weights)
+    require_class_weights(weight, scores)
+    losses, weights = _weighted(-picked(scores, classes), classes, counts, weight)
+    return reduced(losses, reduction, weights)
 
 
 def _soft_losses(
@@ -208,20 +210,20 @@ def cross_entropy(
     """
     axis = to_axis(axis, input)
     scores = moveaxis(input, axis, -1)
-    _require_class_weights(weight, scores)
+    require_class_weights(weight, scores)
 
     def log_chances() -> Value:
         return log_softmax(scores) if use_softmax else scores.log()
 
     weights: Value | None
     if soft_label or (label_smoothing and label.spec.is_float):
-        _require_same_shape(input, label)
+        require_same_shape(input, label)
         if ignore_index != -100:
             raise ValueError("ignore_index needs class numbers, but the labels are soft")
         soft = moveaxis(label, axis, -1)
         losses, weights = _soft_losses(log_chances(), soft, weight, label_smoothing)
     else:
-        classes, counts = _hard_labels(input, label, axis, ignore_index)
+        classes, counts = hard_labels(input, label, axis, ignore_index)
         if label_smoothing:
             soft = one_hot(classes, scores.size(-1)).astype(input.dtype)
             losses, shares = _soft_losses(log_chances(), soft, weight, label_smoothing)
@@ -231,10 +233,10 @@ def cross_entropy(
             losses = input.emitter.emit(CrossEntropyOp, scores, classes)
             losses, weights = _weighted(losses, classes, counts, weight)
         else:
-            losses, weights = _weighted(-_picked(scores, classes).log(), classes, counts, weight)
+            losses, weights = _weighted(-picked(scores, classes).log(), classes, counts, weight)
     if reduction == "none" and (label.rank == input.rank or label_smoothing):
         return losses.unsqueeze((axis,))
-    return _reduce(losses, reduction, weights)
+    return reduced(losses, reduction, weights)
 
 
 @operation

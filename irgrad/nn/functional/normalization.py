@@ -12,6 +12,7 @@ from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import composite, operation, recording
 from irgrad.frontend.tensor import Tensor
+from irgrad.nn.functional.geometry import CHANNEL_AXES, channel_axis
 from irgrad.tensor.arithmetic import divide
 from irgrad.tensor.manipulation import moveaxis
 from irgrad.tensor.norms import vector_norm
@@ -29,8 +30,6 @@ __all__ = [
     "normalize",
     "rms_norm",
 ]
-
-CHANNEL_AXES = {"NC": 1, "NCL": 1, "NCHW": 1, "NCDHW": 1, "NLC": -1, "NHWC": -1, "NDHWC": -1}
 
 
 def _standardized(x: Value, axes: Axes, epsilon: float) -> Value:
@@ -54,13 +53,6 @@ def _affine(y: Value, weight: Value | None, bias: Value | None, shape: Any) -> V
     if weight is not None:
         y = y * weight.reshape(shape).broadcast_like(y)
     return y if bias is None else y + bias.reshape(shape).broadcast_like(y)
-
-
-def _channel_axis(x: Value, data_format: str, least_rank: int) -> int:
-    require_choice("data_format", data_format, CHANNEL_AXES)
-    if x.rank < least_rank:
-        raise ShapeError(f"needs at least {least_rank} axes, but gets {x.spec}")
-    return CHANNEL_AXES[data_format] % x.rank
 
 
 @operation
@@ -98,7 +90,7 @@ def group_norm(
     data_format: str = "NCHW",
 ) -> Value:
     """Standardises each sample's groups of channels, and scales and shifts each channel."""
-    axis = _channel_axis(x, data_format, 2)
+    axis = channel_axis(x, data_format, 2)
     channels = x.shape[axis]
     if not isinstance(channels, int) or num_groups < 1 or channels % num_groups:
         raise ShapeError(
@@ -127,7 +119,7 @@ def instance_norm(
     """
     reject(running_mean=running_mean, running_var=running_var)
     require_choice("use_input_stats", use_input_stats, (True,))
-    axis = _channel_axis(x, data_format, 3)
+    axis = channel_axis(x, data_format, 3)
     y = _standardized(x, all_but(axis, x)[1:], eps)
     return _affine(y, weight, bias, replaced([1] * x.rank, axis, x.size(axis)))
 
@@ -145,7 +137,7 @@ def local_response_norm(
     require_kind(x.spec, "f")
     if size < 1:
         raise ShapeError(f"size must be positive, but is {size}")
-    axis, others = _channel_axis(x, data_format, 3), (0,) * (x.rank - 1)
+    axis, others = channel_axis(x, data_format, 3), (0,) * (x.rank - 1)
     squares = moveaxis(x * x, axis, -1).pad((*others, size // 2), (*others, (size - 1) // 2))
     nearby = x.emitter.emit(WindowsOp, squares, window=(size,), stride=(1,), dilation=(1,))
     return x / (moveaxis(nearby.sum([x.rank]), -1, axis) * (alpha / size) + k) ** beta

@@ -1,37 +1,34 @@
 """Pooling. `padding` is as for `conv2d`, and `stride` is the window's size by default."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from irgrad.dialects.core import WindowsOp
+from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.nn import MaxPoolOp
-from irgrad.dialects.specs import INT64, Axes
+from irgrad.dialects.specs import INT32, INT64, Axes
 from irgrad.dialects.value import Value, filled_with_size
-from irgrad.frontend.arguments import reject
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
 from irgrad.tensor.arithmetic import divide
-from irgrad.tensor.creation import ones
-from irgrad.tensor.manipulation import concat, narrow
-from irgrad.tensor.reductions import argmax, mean
-from irgrad.tensor.sizes import replaced
+from irgrad.tensor.creation import arange, ones
+from irgrad.tensor.norms import safe_power
+from irgrad.tensor.sizes import product
 
 __all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "adaptive_avg_pool3d",
-    "adaptive_max_pool1d",
-    "adaptive_max_pool2d",
-    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
+    "lp_pool1d",
+    "lp_pool2d",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
 ]
+
+
+_NOWHERE = 2**31 - 1
 
 
 class _Windows(NamedTuple):
@@ -61,16 +58,36 @@ def _windows(
     return _Windows(window, stride, low, high, tuple(reach))
 
 
+def _slid(x: Value, windows: _Windows, fill: float = 0) -> Value:
+    """`x` with the elements of each window on new last axes."""
+    count = len(windows.size)
+    lead = (0,) * (x.rank - count)
+    padded = x.pad(lead + windows.low, lead + windows.reach, fill)
+    return x.emitter.emit(
+        WindowsOp, padded, window=windows.size, stride=windows.stride, dilation=(1,) * count
+    )
+
+
+def first_largest(elements: Value, places: Value, count: int) -> Value:
+    """The least of the `places` whose element is the largest on the last `count` axes."""
+    axes = tuple(range(elements.rank - count, elements.rank))
+    wins = elements.equal(spread(elements.max(axes), axes, elements)) | elements.isnan()
+    return wins.where(places.astype(INT32).broadcast_like(elements), _NOWHERE).min(axes)
+
+
 def _max_pool(
     x: Value, dimensions: int, data_format: str, return_mask: bool, *geometry: Any
-) -> Value:
-    reject(return_mask=return_mask)
+) -> Any:
     x = channels_first(x, data_format, dimensions)
-    window, stride, low, _, high = _windows(x, data_format, *geometry)
+    window, stride, low, _, high = windows = _windows(x, data_format, *geometry)
     y = x.emitter.emit(
         MaxPoolOp, x, window=window, stride=stride, low=low, high=high, dilation=(1,) * dimensions
     )
-    return in_format(y, data_format)
+    if not return_mask:
+        return in_format(y, data_format)
+    places = _slid(arange(product(x.sizes[2:])).reshape(x.sizes[2:]), windows, _NOWHERE)
+    mask = first_largest(_slid(x, windows, -math.inf), places, dimensions)
+    return in_format(y, data_format), in_format(mask, data_format)
 
 
 @operation
@@ -81,7 +98,7 @@ def max_pool1d(
     padding: Any = 0,
     return_mask: bool = False,
     ceil_mode: bool = False,
-) -> Value:
+) -> Any:
     """`max_pool2d` for sequences."""
     return _max_pool(x, 1, "NCL", return_mask, kernel_size, stride, padding, ceil_mode)
 
@@ -95,8 +112,11 @@ def max_pool2d(
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCHW",
-) -> Value:
-    """The largest element of each window. `ceil_mode` keeps the windows that the edge cuts."""
+) -> Any:
+    """The largest element of each window. `ceil_mode` keeps the windows that the edge cuts.
+
+    `return_mask` adds each one's row-major position in its image, as int32.
+    """
     return _max_pool(x, 2, data_format, return_mask, kernel_size, stride, padding, ceil_mode)
 
 
@@ -109,7 +129,7 @@ def max_pool3d(
     return_mask: bool = False,
     ceil_mode: bool = False,
     data_format: str = "NCDHW",
-) -> Value:
+) -> Any:
     """`max_pool2d` for volumes."""
     return _max_pool(x, 3, data_format, return_mask, kernel_size, stride, padding, ceil_mode)
 
@@ -129,12 +149,9 @@ def _average_pool(
 ) -> Value:
     x = channels_first(x, data_format, dimensions)
     windows = _windows(x, data_format, *geometry)
-    padded = x.pad((0, 0, *windows.low), (0, 0, *windows.reach))
-    totals = x.emitter.emit(
-        WindowsOp, padded, window=windows.size, stride=windows.stride, dilation=(1,) * dimensions
-    ).sum(range(x.rank, x.rank + dimensions))
+    totals = _slid(x, windows).sum(range(x.rank, x.rank + dimensions))
     if divisor is None:
-        is_cut = padded is not x and (exclusive or windows.reach != windows.high)
+        is_cut = any(windows.low + windows.reach) and (exclusive or windows.reach != windows.high)
         divisor = (
             _window_areas(x, totals, windows, exclusive) if is_cut else math.prod(windows.size)
         )
@@ -190,70 +207,38 @@ def avg_pool3d(
     return _average_pool(x, 3, data_format, exclusive, divisor_override, *geometry)
 
 
-def _reduce_to(x: Value, reduce: Callable[..., Value], axis: int, count: int) -> Value:
-    size = x.shape[axis]
-    if count == 1:
-        return reduce(x, axis, keepdim=True)
-    if not isinstance(size, int):
-        raise ShapeError(f"needs a known height and width to pool {x.spec} to more than one cell")
-    if size % count == 0:
-        return reduce(x.reshape(replaced(x.sizes, axis, count, size // count)), axis + 1)
-    bounds = [(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
-    cells = [reduce(narrow(x, axis, start, end - start), axis, True) for start, end in bounds]
-    return concat(cells, axis)
+def _power_pool(x: Value, dimensions: int, data_format: str, p: float, *geometry: Any) -> Value:
+    if not p > 0:
+        raise ShapeError(f"norm_type must be positive, but is {p}")
+    if p == math.inf:
+        return _max_pool(x, dimensions, data_format, False, *geometry)
+    powers = x * x if p == 2 else safe_power(x, p)
+    return safe_power(_average_pool(powers, dimensions, data_format, False, 1, *geometry), 1 / p)
 
 
-def _largest(x: Value, axis: int, keepdim: bool = False) -> Value:
-    """As `max`, but only the first of equal elements gets the gradient, as in `max_pool2d`."""
-    is_first = x.positions(axis).equal(argmax(x, axis, True).broadcast_like(x))
-    return is_first.where(x, 0).sum([axis], keepdim)
-
-
-def _adaptive_pool(
-    x: Value, dimensions: int, data_format: str, output_size: Any, reduce: Callable[..., Value]
+@operation
+def lp_pool1d(
+    x: Value,
+    norm_type: float,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCL",
 ) -> Value:
-    x = channels_first(x, data_format, dimensions)
-    counts = output_size if isinstance(output_size, list | tuple) else [output_size] * dimensions
-    per_axis("output_size", [1 if count is None else count for count in counts], dimensions)
-    for axis, count in zip(range(x.rank - 1, 1, -1), reversed(counts), strict=True):
-        x = x if count is None else _reduce_to(x, reduce, axis, count)
-    return in_format(x, data_format)
+    """`lp_pool2d` for sequences."""
+    return _power_pool(x, 1, data_format, norm_type, kernel_size, stride, padding, ceil_mode)
 
 
 @operation
-def adaptive_avg_pool1d(x: Value, output_size: Any) -> Value:
-    """`adaptive_avg_pool2d` for sequences."""
-    return _adaptive_pool(x, 1, "NCL", output_size, mean)
-
-
-@operation
-def adaptive_avg_pool2d(x: Value, output_size: Any, data_format: str = "NCHW") -> Value:
-    """The means of the cells of a grid of `output_size`, in which None keeps a size."""
-    return _adaptive_pool(x, 2, data_format, output_size, mean)
-
-
-@operation
-def adaptive_avg_pool3d(x: Value, output_size: Any, data_format: str = "NCDHW") -> Value:
-    """`adaptive_avg_pool2d` for volumes."""
-    return _adaptive_pool(x, 3, data_format, output_size, mean)
-
-
-@operation
-def adaptive_max_pool1d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
-    """`adaptive_max_pool2d` for sequences."""
-    reject(return_mask=return_mask)
-    return _adaptive_pool(x, 1, "NCL", output_size, _largest)
-
-
-@operation
-def adaptive_max_pool2d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
-    """The largest element of each cell of a grid of `output_size`."""
-    reject(return_mask=return_mask)
-    return _adaptive_pool(x, 2, "NCHW", output_size, _largest)
-
-
-@operation
-def adaptive_max_pool3d(x: Value, output_size: Any, return_mask: bool = False) -> Value:
-    """`adaptive_max_pool2d` for volumes."""
-    reject(return_mask=return_mask)
-    return _adaptive_pool(x, 3, "NCDHW", output_size, _largest)
+def lp_pool2d(
+    x: Value,
+    norm_type: float,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    data_format: str = "NCHW",
+) -> Value:
+    """`sum(x ** norm_type) ** (1 / norm_type)` over each window, or its largest element for inf."""
+    return _power_pool(x, 2, data_format, norm_type, kernel_size, stride, padding, ceil_mode)
