@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from types import MemberDescriptorType, ModuleType
 from typing import Any
 
@@ -51,12 +51,15 @@ def attribute(owner: Any, name: str) -> Any:
 def _described(owner: Any, name: str, member: Any) -> Any:
     """An attribute that is not in the object's own dict, so other code may be what gives it."""
     tracer = current()
-    is_method = inspect.isroutine(member) and not hasattr(member, "attrname") or callable(member)
-    if not is_method and (member is MISSING or hasattr(member, "__get__")):
-        if is_user_code(type(member)) and member is not MISSING or hasattr(member, "attrname"):
+    if member is MISSING:
+        is_computed = hasattr(type(owner), "__getattr__")
+    else:
+        is_method = callable(member) or isinstance(member, classmethod)
+        is_computed = hasattr(member, "__get__") and not is_method
+    if is_computed:
+        if isinstance(member, cached_property) or is_user_code(type(member)):
             tracer.side_effect(f"'{name}' is a {type(member).__name__}")
-        if member is not MISSING or hasattr(type(owner), "__getattr__"):
-            tracer.open(owner)
+        tracer.open(owner)
     value = getattr(owner, name)
     if name == "__dict__" and tracer.is_outer(owner):
         tracer.adopt(value)

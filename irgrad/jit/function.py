@@ -15,10 +15,11 @@ from irgrad.frontend.dtypes import get_default_dtype
 from irgrad.frontend.mode import process, thread
 from irgrad.jit import nests
 from irgrad.jit.arguments import Description
-from irgrad.jit.calls import Convertible, call_in_program
+from irgrad.jit.calls import call_in_program
 from irgrad.jit.guards import Guards
 from irgrad.jit.recording import Attempt, CheckFailed, ConcreteProgram, Recording
 from irgrad.jit.tracer import SideEffectError
+from irgrad.jit.trust import Convertible
 
 MAX_RECORDINGS = 16
 """How many a function keeps, and how many it may make in a row."""

@@ -8,7 +8,15 @@ from typing import Any
 from irgrad.jit import source
 from irgrad.jit.places import MISSING, Cell, Entry, Member
 from irgrad.jit.tracer import current
-from irgrad.jit.trust import is_user_code, is_user_function, python_flow
+from irgrad.jit.trust import (
+    Convertible,
+    is_own,
+    is_user_code,
+    is_user_function,
+    module_name,
+    python_flow,
+)
+from irgrad.nn.layer import Layer
 
 
 def prepared(function: FunctionType) -> Callable[..., Any]:
@@ -27,13 +35,6 @@ def prepared(function: FunctionType) -> Callable[..., Any]:
     return source.converted(function, keeps_flow=function in python_flow)
 
 
-def wrapped_user_code(function: Any) -> bool:
-    """Whether it is a library's wrapper around a user's function, as a decorator makes."""
-    cells = function.__closure__ if isinstance(function, FunctionType) else None
-    contents = (Cell(cell).read() for cell in cells or ())
-    return any(is_user_callable(item) for item in contents)
-
-
 def is_user_callable(item: Any) -> bool:
     if isinstance(item, MethodType):
         return is_user_callable(item.__func__)
@@ -42,12 +43,29 @@ def is_user_callable(item: Any) -> bool:
     return is_user_function(item)
 
 
-def rewrapped(wrapper: FunctionType, convert: Callable[[Any], Any]) -> FunctionType:
-    """A copy of a library's wrapper, which calls the converted form of the user's function."""
-    cells = (
-        CellType(convert(inner)) if is_user_callable(inner := Cell(cell).read()) else cell
-        for cell in wrapper.__closure__ or ()
+def _leads_to_user_code(item: Any) -> bool:
+    if isinstance(item, Layer | Convertible | MethodType) or is_user_callable(item):
+        return True
+    return isinstance(item, FunctionType) and _leads_to_user_code(
+        getattr(item, "__wrapped__", None)
     )
+
+
+def wraps_user_code(function: FunctionType) -> bool:
+    """Whether a library's function is a wrapper, as `no_grad` or `vmap` makes, around a user's."""
+    return any(_leads_to_user_code(Cell(cell).read()) for cell in function.__closure__ or ())
+
+
+def rewrapped(wrapper: FunctionType, convert: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A copy of a library's wrapper, which calls the converted form of what it wraps."""
+    tracer, cells = current(), list(wrapper.__closure__ or ())
+    if not is_own(wrapper):
+        tracer.side_effect(f"it calls {wrapper.__name__} through {module_name(wrapper)}")
+    for at, cell in enumerate(cells):
+        if _leads_to_user_code(inner := Cell(cell).read()):
+            if tracer.is_outer(wrapper):
+                tracer.adopt(inner)
+            cells[at] = CellType(convert(inner))
     return source.with_code(wrapper, wrapper.__code__, tuple(cells))
 
 

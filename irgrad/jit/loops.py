@@ -1,6 +1,6 @@
 """`while` and `for`. Python runs the trips, until only a tensor can tell whether to go on."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
@@ -61,10 +61,13 @@ def _unroll(items: Any, body: Body, stop: Block | None) -> None:
     guarded = count()
     for item in items:
         branch(stop is not None and stop(), lambda: None, partial(body, item))
-        if stop is not None and stop() is True:
+        if stop is None or stop() is False:
+            continue
+        if stop() is True:
             return
-        if stop is not None and stop() is not False and next(guarded) >= MAX_GUARDED_TRIPS:
-            refuse(f"a loop over more than {MAX_GUARDED_TRIPS} Python objects ends on a tensor")
+        if isinstance(items, Generator) or next(guarded) >= MAX_GUARDED_TRIPS:
+            refuse("a tensor may end a loop over a generator, or over very many Python objects")
+        current().overrun.append(items)
 
 
 def _count_up(steps: Steps, body: Body, stop: Block | None) -> None:

@@ -119,7 +119,7 @@ class Attempt:
                 self._flags[position] = change.flag
             except SideEffectError:
                 raise
-            except Exception as error:
+            except Exception as error:  # noqa: BLE001 - it is raised unless a retry succeeds
                 if first_error or not self._tracer.could_unroll:
                     raise first_error or error from error.__cause__
                 first_error = error

@@ -9,6 +9,8 @@ import traceback
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import BuiltinMethodType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,7 +22,7 @@ from irgrad.frontend.tensor import Tensor
 from irgrad.jit import nests
 from irgrad.jit.guards import Guards
 from irgrad.jit.places import PLAIN, Entry, Member, Place, same
-from irgrad.jit.trust import has_unseen_methods, is_user_module
+from irgrad.jit.trust import Convertible, has_unseen_methods, is_user_module
 
 
 class ConversionError(IRError, RuntimeError):
@@ -77,6 +79,8 @@ class Tracer:
         """The tensors that stand for Python numbers."""
         self.sizes: dict[Hashable, Tensor] = {}
         """Those of them that are open sizes, so that equal ones are one object."""
+        self.overrun: list[Iterator[Any]] = []
+        """The iterators that a loop has run to their end, though a tensor may stop it sooner."""
         self.all_pass: list[Any] = [True]
         """Whether each `assert` on a tensor has held. As a list, branches and loops carry it."""
         self._outer = self.guards.objects
@@ -130,6 +134,12 @@ class Tracer:
             self._adopt_items(value.values())
         elif isinstance(value, list | tuple | set | frozenset | deque | bytearray):
             self._adopt_items(value)
+        elif isinstance(value, MethodType | BuiltinMethodType):
+            self.adopt(value.__self__)
+        elif isinstance(value, partial):
+            self._adopt_items((value.func, value.args, value.keywords))
+        elif isinstance(value, Convertible):
+            self.adopt(value.dygraph_function)
         elif isinstance(value, Iterator):
             self.side_effect(f"it uses an outer {type(value).__name__}, which moves on when read")
         if has_unseen_methods(value):
@@ -145,7 +155,7 @@ class Tracer:
         """Guards all the attributes of an outer object, which unconverted code is about to get."""
         members = getattr(value, "__dict__", None)
         is_new = self.is_outer(value) and id(value) not in self._opened
-        if is_new and isinstance(members, dict) and not isinstance(value, Tensor):
+        if is_new and isinstance(members, dict) and not isinstance(value, Tensor | Convertible):
             self._opened.add(id(value))
             self.guards.watch_items(members.values())
             for name, member in list(members.items()):

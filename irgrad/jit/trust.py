@@ -1,6 +1,7 @@
 """Sorts the code that a converted function meets: to convert, to call as it is, or to avoid."""
 
 import sys
+from collections.abc import Callable
 from enum import Enum
 from types import FunctionType, ModuleType
 from typing import Any, TypeGuard
@@ -67,6 +68,12 @@ _SEEN_METHODS = {
     *("__call__", "__getattr__", "__getitem__", "__init__", "__post_init__", "__init_subclass__"),
     *("__getstate__", "__setstate__", "__deepcopy__", "__delattr__", "__setattr__", "__repr__"),
 }
+
+
+class Convertible:
+    """An object that stands for the function `dygraph_function`."""
+
+    dygraph_function: Callable[..., Any]
 
 
 def module_name(item: Any) -> str:

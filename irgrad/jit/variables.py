@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -19,6 +19,8 @@ def defined(value: Any, name: str) -> Any:
     """What a variable or an attribute holds, if a program can use that."""
     if isinstance(value, Lost):
         refuse(f"'{name}' is used after a branch or a loop, but {value.reason}")
+    if isinstance(value, Iterator) and any(value is each for each in current().overrun):
+        refuse(f"a tensor decides how far the iterator '{name}' has come")
     if not isinstance(value, Maybe):
         return value
     tracer = current()

@@ -262,6 +262,14 @@ def steps_an_iterator(x):
     return x * next(numbers)
 
 
+def resumes_an_iterator(x):
+    numbers = iter([1, 2, 3])
+    for number in numbers:
+        if x.sum() > number:
+            break
+    return x * next(numbers, 9)  # at fault
+
+
 def looks_up_a_number(x):
     return x * {1: 5}.get(int(x.sum() > 0), 3)  # at fault
 
@@ -278,6 +286,7 @@ def looks_up_a_number(x):
         pops_an_open_list,
         changes_a_chosen_list,
         steps_an_iterator,
+        resumes_an_iterator,
         looks_up_a_number,
     ],
 )

@@ -40,6 +40,7 @@ class Settings:
         self.array, self.tensor = np.full(2, 2, "float32"), paddle.to_tensor(2.0)
         self.slotted, self.indexed = Slotted(), Indexed()
         self.function = lambda gain=2: gain
+        self.hidden = {"gain": 2}.get
         self.partial = functools.partial(lambda table: table["gain"], self.table)
 
     @property
@@ -105,6 +106,7 @@ READS_AND_CHANGES = {
     "dict item": (lambda s: s.table["gain"], lambda s, _: s.table.update(gain=3)),
     "dict key": (lambda s: s.table.get("new", 2), lambda s, _: s.table.update(new=3)),
     "partial": (lambda s: s.partial(), lambda s, _: s.table.update(gain=3)),
+    "bound method": (lambda s: s.hidden("gain"), lambda s, _: s.hidden.__self__.update(gain=3)),
     "default": (lambda s: s.function(), lambda s, _: setattr(s.function, "__defaults__", (3,))),
     "array": (lambda s: s.array, lambda s, _: s.array.fill(3)),
     "tensor": (lambda s: s.tensor, lambda s, _: setattr(s, "tensor", s.tensor + 1)),
@@ -195,6 +197,59 @@ def test_the_parameters_of_a_layer_that_is_not_called():
     assert fast(paddle.zeros([])).item() == 6
 
 
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        paddle.no_grad(),
+        paddle.vmap,
+        lambda layer: paddle.func.grad(lambda x: layer(x).sum()),
+        lambda layer: strict(layer).forward,
+    ],
+)
+def test_a_wrapped_layer(wrap, x):
+    wrapped = wrap(layer := nn.LeakyReLU(0.5))
+    fast = strict(lambda x: wrapped(x))
+    before = [fast(x).tolist() for _ in range(3)]
+    assert fast.get_traced_count() == 1
+    layer.__init__(0.25)
+    assert fast(x).tolist() == wrapped(x).tolist() != before[0]
+
+
+def test_a_py_layer(x, monkeypatch):
+    class Reversal(paddle.autograd.PyLayer):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * 1
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return -gradient * GAIN * ctx.saved_tensor()[0]
+
+    fast, x.stop_gradient = strict(lambda x: Reversal.apply(x)), False
+    assert paddle.grad(fast(x), x)[0].tolist() == [[-2, 4]]
+    set_global(None, monkeypatch)
+    assert paddle.grad(fast(x), x)[0].tolist() == [[-3, 6]]
+
+
+def test_a_step_of_meta_learning(x):
+    net = nn.Sequential(nn.Linear(2, 2), Gate())
+
+    def loss_of(weights):
+        return paddle.func.functional_call(net, weights, x).square().sum()
+
+    def outer_loss():
+        slopes = paddle.func.grad(loss_of)(weights := dict(net.named_parameters()))
+        return loss_of({name: weights[name] - 0.01 * slopes[name] for name in weights})
+
+    fast = strict(outer_loss)
+    for _ in range(2):
+        found = (paddle.grad(each(), net.parameters()) for each in (fast, outer_loss))
+        for pair in zip(*found, strict=True):
+            np.testing.assert_allclose(*pair, 1e-4)
+    assert fast.get_traced_count() == 1
+
+
 def test_a_removed_hook_is_gone(x):
     gate = Gate()
     handle = gate.register_forward_post_hook(lambda _, __, y: y * 10)
@@ -217,6 +272,7 @@ def test_running_statistics_are_updated():
     eager, fast = nn.BatchNorm1D(2), strict(nn.BatchNorm1D(2))
     for batch in np.random.default_rng(0).normal(size=(3, 4, 2)).astype("float32"):
         np.testing.assert_allclose(fast(batch), eager(paddle.to_tensor(batch)), 1e-5)
+    assert fast.forward.get_traced_count() == 1
     for pair in zip(fast.state_dict().values(), eager.state_dict().values(), strict=True):
         np.testing.assert_allclose(*pair, 1e-5)
 
