@@ -15,6 +15,7 @@ from irgrad.dialects.extents import Extent, Size
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
 from irgrad.dialects.kernel.grids import identity
+from irgrad.dialects.kernel.pairs import split
 from irgrad.dialects.specs import BOOL, INT64, spec_of
 from irgrad.dialects.value import Value
 
@@ -135,8 +136,10 @@ class BodyWriter:
         following = []
         for (how, terms), total in zip(loop.folds(), totals, strict=True):
             values = [self.values[term] for term in terms]
-            wrapped = self.instructions.wrap(total, values[0].dtype)
-            following.append(self.instructions.combine(how, wrapped, *values).ref)
+            for side in zip(*map(split, values), strict=True) if loop.attrs["pairs"] else [values]:
+                wrapped = self.instructions.wrap(total, side[0].dtype)
+                total = self.instructions.combine(how, wrapped, *side).ref
+            following.append(total)
         return following
 
     def _write_op(self, op: Operation) -> Sequence[Value]:

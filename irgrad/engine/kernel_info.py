@@ -45,7 +45,9 @@ class KernelInfo:
             for name, operand in _arithmetic(op):
                 ops.append(name)
                 places.append(describe_location(op.location))
-                if spec_of(operand.type).is_float:
+                if isinstance(op, LoopOp) and op.attrs["pairs"]:
+                    flops += times * 4
+                elif spec_of(operand.type).is_float:
                     flops += times * (2 if name == "dot" else 1)
         specs = ((spec_of(buffer.type), count) for buffer, count in accessed.items())
         return cls(

@@ -1,6 +1,7 @@
 """Interprets a kernel with NumPy, running all the iterations of each loop at once."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 from xdsl.ir import Block, SSAValue
@@ -10,6 +11,7 @@ from irgrad.dialects.extents import Extent
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
 from irgrad.dialects.kernel.grids import Grid, lift, read
+from irgrad.dialects.kernel.pairs import split_arrays
 from irgrad.dialects.op import evaluate_quietly
 from irgrad.dialects.specs import spec_of
 
@@ -20,9 +22,10 @@ def run_kernel(
     outside = Grid(indices={name: np.array(size) for name, size in sizes.items()})
     specs = [spec_of(result.type) for result in launch.results]
     results = [np.zeros([int(outside(size)) for size in spec.shape], spec.dtype) for spec in specs]
-    buffers: dict[SSAValue, np.ndarray] = dict(
-        zip(launch.body.args, (x.reshape(-1) for x in (*operands, *results)), strict=True)
-    )
+    buffers: dict[SSAValue, np.ndarray] = {
+        buffer: x.ravel().view(spec_of(buffer.type).dtype)
+        for buffer, x in zip(launch.body.args, (*operands, *results), strict=True)
+    }
     if launch.attrs["inherits"]:
         kept = min(operands[0].size, results[0].size)
         results[0].reshape(-1)[:kept] = operands[0].reshape(-1)[:kept]
@@ -67,9 +70,11 @@ def _run_block(
                 inner = grid.extend(op.attrs["axes"], op.attrs["over"])
                 visible = {ssa: lift(array, len(op.axes)) for ssa, array in values.items()}
                 _run_block(op.body, inner, buffers, visible)
-                results = [
-                    inner.fold(how, [visible[t] for t in terms], grid) for how, terms in op.folds()
-                ]
+                results = []
+                for how, terms in op.folds():
+                    arrays = [visible[term] for term in terms]
+                    sides = split_arrays(*arrays) if op.attrs["pairs"] else [arrays]
+                    results.append(reduce(np.add, (inner.fold(how, x, grid) for x in sides)))
             case PointwiseOp():
                 try:
                     results = [

@@ -24,6 +24,7 @@ from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.join_products import JoinProducts
 from irgrad.passes.layout import Layout
 from irgrad.passes.narrow_factors import NarrowFactors
+from irgrad.passes.pair_factors import PairFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
@@ -52,6 +53,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Layout,
         PermuteContractions,
         NarrowFactors,
+        PairFactors,
         HoistInvariants,
         Winograd,
         SplitReductions,
@@ -106,7 +108,7 @@ class Lower(ArgSpecConvertible):
             JoinProducts(),
             Layout(),
             PermuteContractions(),
-            *([NarrowFactors()] if self.target in GPUS else []),
+            NarrowFactors() if self.target in GPUS else PairFactors(self.target),
             HoistInvariants(),  # after layout, to take its copies of weights too
             Winograd(self.target),  # before its sums are split, which it needs less
             SplitReductions(self.target),  # after layout, which orders the summed axes

@@ -11,7 +11,7 @@ from irgrad.dialects.control.regions import yield_of
 from irgrad.dialects.core import FullOp, IotaOp
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import PointwiseOp, ViewOp
-from irgrad.dialects.kernel import ContractOp, FoldOp
+from irgrad.dialects.kernel import ContractOp, FoldOp, PairsOp
 from irgrad.dialects.op import copy_op
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass
@@ -48,7 +48,7 @@ def _hoist(loop: LoopOp) -> None:
             continue
         outer_block.insert_op_before(copy_op(op, outside), loop)
         result = op.results[0]
-        is_free = isinstance(op, ViewOp | FullOp | IotaOp)
+        is_free = isinstance(op, ViewOp | FullOp | IotaOp | PairsOp)
         if not is_free or any(
             isinstance(use.operation, ContractOp) and use.operation.column_axis is not None
             for use in result.uses
@@ -71,7 +71,7 @@ def _share_stacks(loop: LoopOp) -> None:
 
 
 def _is_safe_anywhere(op: Operation) -> bool:
-    if not isinstance(op, PointwiseOp | ViewOp | FoldOp | FullOp | IotaOp):
+    if not isinstance(op, PointwiseOp | ViewOp | FoldOp | FullOp | IotaOp | PairsOp):
         return False
     return not (isinstance(op, PointwiseOp) and op.can_fail) and not extents.data_symbols(
         *_sizes_in(tuple(op.attrs.values()), op.spec.shape)

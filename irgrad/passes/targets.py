@@ -8,6 +8,8 @@ import llvmlite.binding as llvm
 
 from irgrad.dialects.errors import IRError
 
+PAIR_LANES = (4, 8, 16)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -22,6 +24,8 @@ class Target:
     """Whether a masked load or store costs no more than a plain one."""
     first_cache: int = 32 * 1024
     second_cache: int = 512 * 1024
+    multiplies_pairs: bool = False
+    """Whether one instruction adds two products of bfloat16 to each of `PAIR_LANES` lanes."""
 
 
 @dataclass(frozen=True)
@@ -73,20 +77,23 @@ def _triple(architecture: str) -> str:
     return own if is_own else f"{architecture}-unknown-linux-gnu"
 
 
+_AVX512 = Target("avx512", _triple("x86_64"), "x86-64-v4", "", 64, 32, True, second_cache=2**20)
 _TARGETS = {
     target.name: target
     for target in (
-        Target("avx512", _triple("x86_64"), "x86-64-v4", "", 64, 32, True, second_cache=2**20),
+        replace(_AVX512, name="avx512-bf16", features="+avx512bf16", multiplies_pairs=True),
+        _AVX512,
         Target("avx2", _triple("x86_64"), "x86-64-v3", "", 32, 16, False),
         Target("sse2", _triple("x86_64"), "x86-64", "", 16, 16, False),
         Target("neon", _triple("aarch64"), "generic", "+neon", 16, 32, False),
     )
 }
-_NEEDS = {
+_NEEDS: dict[str, tuple[str, ...]] = {
     "avx512": ("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"),
     "avx2": ("avx2", "fma", "bmi2"),
     "sse2": ("sse2",),
 }
+_NEEDS["avx512-bf16"] = (*_NEEDS["avx512"], "avx512bf16")
 
 
 def runs_here(target: Target) -> bool:

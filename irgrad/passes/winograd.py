@@ -52,6 +52,8 @@ class _Marker(Rewriter):
     def rewrite(self, op: TensorOp) -> Value | None:
         if not isinstance(op, ContractOp) or op.column_axis is None or op.attrs["slides"]:
             return None
+        if op.attrs["pairs"]:
+            return None
         attrs = _with_slides(op.attrs)
         if attrs is None or not self._pays(attrs, op.spec.dtype.itemsize):
             return None

@@ -7,8 +7,9 @@ from differential import build, check_compiled, cpu_targets, symbolic, with_grad
 targets = pytest.mark.parametrize("target", cpu_targets("avx512", "avx2", "neon"))
 
 
-def check(function, shapes, rng, target):
-    dtype = rng.choice(["float32", "float32", "float64"])
+def check(function, shapes, rng, target, dtype):
+    drawn = rng.choice(["float32", "float32", "float64"])
+    dtype = dtype or drawn
     arrays = [rng.normal(size=shape).astype(dtype) for shape in shapes]
     is_open = rng.random() < 0.4
     axes = [(at, axis) for at in function.open_inputs for axis in range(arrays[at].ndim)]
@@ -21,7 +22,7 @@ def check(function, shapes, rng, target):
 
 @targets
 @pytest.mark.parametrize("seed", range(30))
-def test_matmul(seed, target):
+def test_matmul(seed, target, dtype=None):
     rng = np.random.default_rng(seed)
     rows, length, columns = rng.choice([1, 2, 5, 16, 31, 64, 67, 130, 257, 601, 1201], 3).tolist()
     batch = [3] if rows * length * columns < 10**6 and rng.random() < 0.4 else []
@@ -34,12 +35,12 @@ def test_matmul(seed, target):
     product.open_inputs = (0, 1)
     a = [length, rows] if flip_a else [rows, length]
     b = [columns, length] if flip_b else [length, columns]
-    check(product, [batch + a, batch + b, [columns]], rng, target)
+    check(product, [batch + a, batch + b, [columns]], rng, target, dtype)
 
 
 @targets
 @pytest.mark.parametrize("seed", range(40))
-def test_conv(seed, target):
+def test_conv(seed, target, dtype=None):
     rng = np.random.default_rng(seed)
     rank, groups = int(rng.choice([1, 2, 2, 2, 3])), int(rng.choice([1, 1, 1, 2, 5]))
     inputs, outputs = rng.choice([1, 3, 8, 17, 70][: 5 if rank < 3 else 4], 2).tolist()
@@ -62,7 +63,7 @@ def test_conv(seed, target):
 
     convolve.open_inputs = (0,)
     image = [int(rng.choice([1, 2, 7])), groups * inputs, *space]
-    check(convolve, [image, [groups * outputs, inputs, *window]], rng, target)
+    check(convolve, [image, [groups * outputs, inputs, *window]], rng, target, dtype)
 
 
 @pytest.mark.parametrize("shapes", [[(0, 3), (3, 20)], [(4, 0), (0, 20)], [(4, 3), (3, 0)]])

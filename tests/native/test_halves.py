@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from control_cases import CONTROL_CASES
 from differential import build, check_compiled, check_each_pass, cpu_targets
+from native import test_contractions
 from native.test_ops import prepare
 from op_cases import CASES
 
@@ -54,6 +55,31 @@ def test_casts_round_to_the_nearest_even(half, target):
     for got, wanted in ((rounded.astype(FLOAT32), expected), (widened, exact)):
         np.testing.assert_array_equal(got, wanted)
         np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))
+
+
+@pytest.mark.parametrize("target", cpu_targets("avx512-bf16"))
+@pytest.mark.parametrize("seed", range(16))
+def test_products_of_pairs(seed, target):
+    test_contractions.test_matmul(seed, target, "bfloat16")
+    test_contractions.test_conv(seed, target, "bfloat16")
+
+
+@pytest.mark.parametrize("target", cpu_targets("avx512-bf16"))
+@pytest.mark.parametrize("length", [2, 7, 40])
+def test_pairs_take_each_term_once(length, target):
+    """Small integers make every sum exact. The factors are slices, whose neighbours are NaN."""
+    x = np.full((20, 44), np.nan, "bfloat16")
+    x[1:19, 2 : 2 + length] = inner = np.random.default_rng(0).integers(-2, 3, (18, length))
+
+    def products(x):
+        part = x.slice((1, 2), (18, length))
+        return [part @ part.mT, part.mT @ part]
+
+    module = build(products, x)
+    assert "pairs = true" in str(module.apply(f"lower{{target={target}}}"))
+    for run in (module.compile(target=target), module.apply("lower").interpret):
+        for got, expected in zip(run(x), (inner @ inner.T, inner.T @ inner), strict=True):
+            np.testing.assert_array_equal(got.astype(float), expected)
 
 
 def test_a_processor_that_cannot_convert_float16_says_so():

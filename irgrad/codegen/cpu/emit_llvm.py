@@ -18,7 +18,7 @@ from irgrad.dialects.kernel import LaunchOp
 from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import FLOAT16, spec_of
 from irgrad.passes.rewriting import FunctionPass
-from irgrad.passes.targets import Target, find_target
+from irgrad.passes.targets import PAIR_LANES, Target, find_target
 from irgrad_runtime import abi
 
 
@@ -39,8 +39,11 @@ class EmitLLVM(FunctionPass):
         attach_code(function, write_module(function, find_target(self.target)))
 
 
-def _require_conversions(launch: LaunchOp, target: Target) -> None:
-    """LLVM would call a library to convert float16."""
+def _require_instructions(launch: LaunchOp, target: Target) -> None:
+    """LLVM would call a library to convert float16, and end the process over pairs."""
+    is_paired = launch.attrs["tile"] and any(loop.attrs["pairs"] for loop in launch.loops)
+    if is_paired and not (target.multiplies_pairs and launch.attrs["lanes"] in PAIR_LANES):
+        raise IRError("multiplies pairs, which this target cannot do with its schedule")
     values = (value for op in launch.body.walk() for value in op.results)
     if target.name == "sse2" and any(spec_of(value.type).dtype == FLOAT16 for value in values):
         raise IRError("float16 needs a processor with AVX2 or NEON")
@@ -73,7 +76,7 @@ def write_module(source: FuncOp, target: Target) -> str:
         arguments = read_arguments(function, Ref("%arguments", "ptr"), launch, signature.symbols)
         writer = _choose_writer(launch)
         try:
-            _require_conversions(launch, target)
+            _require_instructions(launch, target)
             if tasks != 0:
                 writer(function, launch, *arguments, target).write_task(Ref("%task", "i64"))
         except IRError as error:

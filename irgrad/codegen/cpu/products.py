@@ -5,14 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
+from irgrad.codegen.cpu.pairs import add_pair_products
 from irgrad.codegen.cpu.vectors import VectorWriter
-from irgrad.codegen.llvm import Ref, element_of
+from irgrad.codegen.llvm import Function, Ref, element_of
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size
 from irgrad.dialects.kernel import LoopOp
 from irgrad.dialects.specs import spec_of
 
 MAX_SCRATCH_BYTES = 2**20
+
+
+def _add_product(function: Function, a: Ref, b: Ref, total: Ref) -> Ref:
+    return function.intrinsic("fmuladd", a, b, total)
 
 
 class ProductWriter(VectorWriter):
@@ -51,8 +56,9 @@ class ProductWriter(VectorWriter):
     ) -> list[Ref]:
         """One step of a tile's sum: a number for each row, times the vectors of the columns."""
         totals = iter(sums)
+        add = add_pair_products if self.loop.attrs["pairs"] else _add_product
         return [
-            self.function.intrinsic("fmuladd", factor, vector, next(totals))
+            add(self.function, factor, vector, next(totals))
             for factor in factors
             for vector in vectors
         ]

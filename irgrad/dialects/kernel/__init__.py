@@ -11,6 +11,7 @@ from irgrad.dialects.kernel.loops import (
     YieldOp,
 )
 from irgrad.dialects.kernel.maps import AddRowsOp, ContractOp, FoldOp, MapOp, MappedReduceOp
+from irgrad.dialects.kernel.pairs import PairsOp
 from irgrad.dialects.kernel.sizes import RequireOp, SizeOp
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "LoopOp",
     "MapOp",
     "MappedReduceOp",
+    "PairsOp",
     "RequireOp",
     "ScalarOp",
     "SizeOp",

@@ -17,6 +17,7 @@ from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Extent, Size, stride, symbols
 from irgrad.dialects.families import PointwiseOp
+from irgrad.dialects.kernel.pairs import dtype_of_sums, holds_pairs_of
 from irgrad.dialects.op import Op, ops_in
 from irgrad.dialects.specs import BOOL, INT64, Number, ScalarSpec, Shape, TensorSpec, spec_of
 from irgrad.dialects.state import is_update
@@ -65,6 +66,7 @@ class LaunchOp(_NestOp):
 
     The block's arguments are the operands' buffers, and then the results'. If it `inherits`, its
     first result starts as the elements of its first operand, cut short or followed by zeros.
+    An operand of bfloat16 may be taken as pairs, of int32.
 
     The other attributes, `tf32` aside, change no result. `schedule` writes these:
 
@@ -121,7 +123,7 @@ class LaunchOp(_NestOp):
     ) -> None:
         if len(offsets) not in (0, len(operands)):
             raise IRError("needs an offset for each operand")
-        if self.yielded or self.body.arg_types != (*self.operand_types, *self.result_types):
+        if self.yielded or not self._takes_its_buffers():
             raise IRError("needs a block that takes its operands and results, and yields nothing")
         if (block is not None and len(block) != len(space)) or len(tile) not in (0, len(space)):
             raise IRError("needs a block size and a tile size for each axis of its space")
@@ -144,6 +146,17 @@ class LaunchOp(_NestOp):
             raise IRError("can inherit only inside a region, or to update a parameter")
         if lanes not in [2**power for power in range(9)] or not all(0 < n <= 256 for n in tile):
             raise IRError("needs at most 256 lanes, a power of two, and tiles from 1 to 256")
+
+    def _takes_its_buffers(self) -> bool:
+        taken, count = self.body.arg_types, len(self.operands)
+        return (
+            taken[count:] == self.result_types
+            and len(taken) >= count
+            and all(
+                buffer == given or holds_pairs_of(spec_of(buffer), spec_of(given))
+                for buffer, given in zip(taken, self.operand_types, strict=False)
+            )
+        )
 
     @property
     def axes(self) -> dict[str, Size]:
@@ -185,6 +198,8 @@ class LoopOp(_NestOp):
 
     `slides` marks a convolution for Winograd's method. Each is the sum of an axis of the kernel and
     one of the loop, and promises that the first factor depends on those two only through that sum.
+
+    With `pairs`, each factor holds two bfloat16 numbers, and a term is the sum of two products.
     """
 
     name = "kernel.loop"
@@ -196,6 +211,7 @@ class LoopOp(_NestOp):
         over: Shape,
         combine: tuple[Combine, ...] = (),
         slides: tuple[Size, ...] = (),
+        pairs: bool = False,
     ) -> None:
         if len(axes) != len(over) or self.body.args or not isinstance(self.parent_op(), LaunchOp):
             raise IRError("needs an extent for each axis, and a place directly in a kernel.launch")
@@ -203,7 +219,10 @@ class LoopOp(_NestOp):
             raise IRError(f"yields the wrong number of terms for {list(combine)}")
         if any(len({term.type for term in terms}) != 1 for _, terms in self.folds()):
             raise IRError("needs factors of one type")
-        _require_results(self, *(spec_of(terms[0].type) for _, terms in self.folds()))
+        if pairs and (combine != ("dot",) or slides):
+            raise IRError("needs one dot, and no slides, in order to take pairs")
+        sums = (dtype_of_sums(spec_of(terms[0].type), pairs) for _, terms in self.folds())
+        _require_results(self, *(ScalarSpec((), dtype) for dtype in sums))
 
     @property
     def axes(self) -> dict[str, Size]:

@@ -5,6 +5,7 @@ folded over. The extent of a folded axis may depend on the result's axes.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -15,6 +16,7 @@ from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import Bounds, Index, ViewOp
 from irgrad.dialects.kernel import grids
+from irgrad.dialects.kernel.pairs import dtype_of_sums, split_arrays
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import (
@@ -25,7 +27,6 @@ from irgrad.dialects.specs import (
     require_kind,
     require_same_dtype,
     spec_of,
-    widened,
 )
 from irgrad.dialects.value import Value
 
@@ -167,7 +168,7 @@ class MappedReduceOp(FoldOp):
 class ContractOp(FoldOp):
     """The sum of the products of `a` at `lhs` and `b` at `rhs`. Halves give float32.
 
-    `slides` is as for `kernel.loop`.
+    `slides` and `pairs` are as for `kernel.loop`.
     """
 
     name = "kernel.contract"
@@ -182,19 +183,29 @@ class ContractOp(FoldOp):
         lhs: Index,
         rhs: Index,
         slides: Index = (),
+        pairs: bool = False,
         shape: Shape,
     ) -> TensorSpec:
         require_same_dtype(a, b)
         require_kind(a, "fiu")
         _require_map(lhs, a)
         _require_map(rhs, b)
-        return TensorSpec(shape, widened(a.dtype))
+        return TensorSpec(shape, dtype_of_sums(a, pairs))
 
     @staticmethod
     def evaluate(
-        a: np.ndarray, b: np.ndarray, *, over: Shape, lhs: Index, rhs: Index, shape: Axes, **_: Any
+        a: np.ndarray,
+        b: np.ndarray,
+        *,
+        over: Shape,
+        lhs: Index,
+        rhs: Index,
+        pairs: bool,
+        shape: Axes,
+        **_: Any,
     ) -> np.ndarray:
-        return _fold("dot", shape, over, (a, lhs), (b, rhs))
+        sides = split_arrays(a, b) if pairs else [[a, b]]
+        return reduce(np.add, (_fold("dot", shape, over, (x, lhs), (y, rhs)) for x, y in sides))
 
     @property
     def combine(self) -> str:

@@ -4,18 +4,27 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from irgrad.dialects import core, extents
 from irgrad.dialects.core.shaping import reshape_index
 from irgrad.dialects.extents import Size, ceildiv, flatten, is_nonnegative, product
 from irgrad.dialects.families import Bounds, Index, PointwiseOp, ViewOp
-from irgrad.dialects.kernel import FoldOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
+from irgrad.dialects.kernel import (
+    FoldOp,
+    LaunchOp,
+    LoadOp,
+    LoopOp,
+    PairsOp,
+    ScalarOp,
+    StoreOp,
+    YieldOp,
+)
 from irgrad.dialects.kernel.grids import identity
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import OPS, Op, TensorOp
-from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of
+from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of, widened
 from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.groups import Group, Grouping, row_rank, shape_of
 from irgrad.passes.fuse.reads import (
@@ -39,7 +48,7 @@ class KernelWriter:
         self.group, self.grouping, self.stored, self.on_gpu = group, grouping, stored, on_gpu
         self.outer = self.block = Block(arg_types=[op.results[0].type for op in stored])
         self.results = dict(zip(stored, self.outer.args, strict=True))
-        self.inputs: dict[SSAValue, SSAValue] = {}
+        self.inputs: dict[tuple[SSAValue, Attribute], SSAValue] = {}
         self.scalars: dict[Any, SSAValue] = {}
         self.inner_names: set[str] = set()
         self.location = group.members[0].location
@@ -67,7 +76,7 @@ class KernelWriter:
             anchor.location,
             [Region(self.outer)],
         )
-        return launch, list(self.inputs)
+        return launch, [value for value, _ in self.inputs]
 
     def _write_members(self, members: Sequence[Operation]) -> Shape:
         """Each stage runs the loops whose folds are ready. Stores come last, to allow in-place."""
@@ -97,7 +106,9 @@ class KernelWriter:
             for op in folds:
                 own = reshape_index(inner, over, fold_extents(op, self._index(op)))
                 reads = fold_reads(op, self._index(op), own)
-                terms += [self._cast(self._element(x, at), op.spec.dtype) for x, at in reads]
+                terms += [
+                    self._cast(self._element(x, at), widened(spec(x).dtype)) for x, at in reads
+                ]
                 names = bind("i", self._index(op)) | bind("k", own)
                 slides.extend(apply_map(op.attrs.get("slides", ()), names))
             self._store_all((op, self._index(op, inner, over)) for op in ops if op not in folds)
@@ -105,6 +116,7 @@ class KernelWriter:
 
         loop = self._loop(over, body, folds)
         loop.attrs["slides"] = tuple(slides)
+        loop.attrs["pairs"] = any(op.attrs.get("pairs") for op in folds)
         self.scalars.update(zip(folds, loop.results, strict=True))
 
     def _write_concat(self, op: core.ConcatOp) -> Shape:
@@ -249,6 +261,8 @@ class KernelWriter:
             row = self._element(indices, index[:picked], guard)
             at = flatten((*index[:batch], 0, *index[picked:]), shape)
             return self._load(table, at, guard, row, product(shape[batch + 1 :]))
+        if isinstance(op, PairsOp):
+            return self._load(op.results[0], index[0], guard)
         if isinstance(op, core.IotaOp):
             return self._cast(self._scalar(index[op.attrs["axis"]], INT64), op.spec.dtype)
         assert isinstance(op, core.FullOp)
@@ -271,12 +285,16 @@ class KernelWriter:
         return self._emit(LoadOp, operands, {"at": at, "step": step}, spec(value).dtype, [at])
 
     def _buffer(self, value: SSAValue) -> SSAValue:
-        """The block argument for a root or an input, or for a reshape of one."""
-        while isinstance(value.owner, core.ReshapeOp) and value.owner not in self.grouping.roots:
-            value = value.owner.operands[0]
-        if value not in self.inputs:
-            self.inputs[value] = self.outer.insert_arg(value.type, len(self.inputs))
-        return self.inputs[value]
+        """The block argument for a root or an input, or for a reshape or the pairs of one."""
+        pairs = None
+        while (
+            isinstance(op := value.owner, core.ReshapeOp | PairsOp)
+            and op not in self.grouping.roots
+        ):
+            pairs, value = value if isinstance(op, PairsOp) else pairs, op.operands[0]
+        if (key := (value, (pairs or value).type)) not in self.inputs:
+            self.inputs[key] = self.outer.insert_arg(key[1], len(self.inputs))
+        return self.inputs[key]
 
     def _test(self, bounds: Bounds) -> SSAValue | None:
         tests = []

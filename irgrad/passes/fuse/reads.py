@@ -8,7 +8,7 @@ from irgrad.dialects import core
 from irgrad.dialects.control import RegionOp
 from irgrad.dialects.extents import Size, axes, data_symbols
 from irgrad.dialects.families import Index, PointwiseOp, ViewOp
-from irgrad.dialects.kernel import AddRowsOp, FoldOp, MapOp
+from irgrad.dialects.kernel import AddRowsOp, FoldOp, MapOp, PairsOp
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import Shape, TensorSpec, spec_of
@@ -84,7 +84,7 @@ def is_elementwise(op: Operation) -> bool:
         return op.takes_scalars
     if isinstance(op, core.GatherOp):
         return has_checked_indices(op)
-    return isinstance(op, ViewOp | core.FullOp | core.IotaOp) and not inherits(op)
+    return isinstance(op, ViewOp | core.FullOp | core.IotaOp | PairsOp) and not inherits(op)
 
 
 def is_interleaved(op: Operation) -> bool:
@@ -100,6 +100,8 @@ def element_reads(op: Operation, index: Index) -> Iterator[tuple[SSAValue, Index
     elif isinstance(op, core.GatherOp):
         table, indices = op.operands
         yield from ((table, None), (indices, index[: spec(indices).rank]))
+    elif isinstance(op, PairsOp):
+        yield op.operands[0], None
     else:
         yield from ((operand, index) for operand in op.operands)
 

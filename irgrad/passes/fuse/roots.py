@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from types import UnionType
 
 from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import core
 from irgrad.dialects.extents import axes_in, flatten, product, stride
 from irgrad.dialects.families import PointwiseOp, ViewOp
-from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp
+from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp, PairsOp
 from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.reads import (
     has_checked_indices,
@@ -68,7 +69,7 @@ def choose_roots(
     def tree_of(value: SSAValue) -> _Tree:
         return trees.get(value) or _Tree(0, 0, frozenset([value]))
 
-    def make_root(value: SSAValue, through: type = core.ReshapeOp) -> None:
+    def make_root(value: SSAValue, through: type | UnionType = core.ReshapeOp | PairsOp) -> None:
         """Roots `value`, or what it is a view of."""
         views = []
         while value in trees and isinstance(value.owner, through):
@@ -92,6 +93,7 @@ def choose_roots(
                 is_tiled(op)
                 or (position == 0 and (inherits(op) or _is_gather(op)))
                 or sets_parameter_rows(op)
+                or isinstance(op, PairsOp)
             ):
                 make_root(operand)
             elif not is_fusible(op):

@@ -15,7 +15,7 @@ from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import even_part, typical
 from irgrad.passes.schedule.tasks import TASK_CYCLES, choose_block
 from irgrad.passes.schedule.vectors import SLOTS_PER_CYCLE, narrow, op_cost
-from irgrad.passes.targets import Target
+from irgrad.passes.targets import PAIR_LANES, Target
 
 PORTS = 2
 """Multiply-adds a cycle, and likewise loads."""
@@ -42,6 +42,7 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
     itemsize = spec_of(loop.results[0].type).dtype.itemsize
     columns = launch.axes[column]
     lanes = narrow(target.vector_bytes // itemsize, [columns])
+    lanes = max(lanes, min(PAIR_LANES)) if loop.attrs["pairs"] else lanes
     loads = [op for factor in loop.yielded if isinstance(op := factor.owner, LoadOp)]
     reused, streamed = (op.attrs["at"] for op in loads)
     moving = extents.symbols(streamed, *loop.attrs["over"])
