@@ -84,6 +84,8 @@ def _require_lowered(op: Operation, on_gpu: bool) -> None:
     elif isinstance(op, LaunchOp) and on_gpu:
         if not (op.attrs["team"] and op.attrs["wave"] is not None and op.attrs["places"]):
             message = "needs schedule for a GPU, group-waves and plan-memory to run first"
+        elif any(op.attrs["offsets"]):
+            message = "has offsets, which would misalign a GPU's accesses"
     elif isinstance(op, LaunchOp) and (op.attrs["block"] is None or not op.attrs["places"]):
         message = "needs schedule and plan-memory to run first"
     if message:
@@ -165,7 +167,7 @@ class StepWriter:
         function, (kernel, tasks) = self.function, self.kernel_of(op)
         buffers = [self.address(x) for x in (*op.operands, *op.results)]
         for at, offset in enumerate(op.attrs["offsets"]):
-            distance = offset * spec_of(op.operands[at].type).dtype.itemsize
+            distance = offset * spec_of(op.body.args[at].type).dtype.itemsize
             buffers[at] = function.offset(buffers[at], "i8", distance)
         self.launch(kernel, buffers, self.size(tasks))
         if op.checks and not self.on_gpu:
