@@ -106,7 +106,7 @@ class Lower(ArgSpecConvertible):
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
             JoinPads(),
             JoinProducts(),
-            Layout(),
+            Layout(self.target),
             PermuteContractions(),
             NarrowFactors() if self.target in GPUS else PairFactors(self.target),
             HoistInvariants(),  # after layout, to take its copies of weights too

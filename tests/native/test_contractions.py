@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from differential import build, check_compiled, cpu_targets, symbolic, with_gradient
 
+from irgrad.passes.layout import narrow
+
 targets = pytest.mark.parametrize("target", cpu_targets("avx512", "avx2", "neon"))
 
 
@@ -42,8 +44,12 @@ def test_matmul(seed, target, dtype=None):
 @pytest.mark.parametrize("seed", range(40))
 def test_conv(seed, target, dtype=None):
     rng = np.random.default_rng(seed)
-    rank, groups = int(rng.choice([1, 2, 2, 2, 3])), int(rng.choice([1, 1, 1, 2, 5]))
-    inputs, outputs = rng.choice([1, 3, 8, 17, 70][: 5 if rank < 3 else 4], 2).tolist()
+    check_random_conv(rng, target, channels=[1, 3, 8, 17, 70], groups=[1, 1, 1, 2, 5])
+
+
+def check_random_conv(rng, target, channels, groups):
+    rank, groups = int(rng.choice([1, 2, 2, 2, 3])), int(rng.choice(groups))
+    inputs, outputs = rng.choice(channels[: 5 if rank < 3 else 4], 2).tolist()
 
     def each_axis(*choices):
         return tuple(rng.choice(choices, rank).tolist())
@@ -64,6 +70,13 @@ def test_conv(seed, target, dtype=None):
     convolve.open_inputs = (0,)
     image = [int(rng.choice([1, 2, 7])), groups * inputs, *space]
     check(convolve, [image, [groups * outputs, inputs, *window]], rng, target, dtype)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_narrow_conv(seed, monkeypatch):
+    monkeypatch.setattr(narrow, "LEAST_PRODUCTS", 0)
+    monkeypatch.setattr(narrow, "TERM_COST", 0)
+    check_random_conv(np.random.default_rng(seed), "host", channels=[1, 2, 3, 5], groups=[1])
 
 
 @pytest.mark.parametrize("shapes", [[(0, 3), (3, 20)], [(4, 0), (0, 20)], [(4, 3), (3, 0)]])

@@ -9,10 +9,14 @@ from dataclasses import replace
 from irgrad.codegen.body import memory_element
 from irgrad.codegen.cpu.vectors import Span, VectorWriter
 from irgrad.codegen.llvm import Integer, Ref, constants
-from irgrad.dialects.kernel import AccessOp, LoadOp
+from irgrad.dialects.extents import stride
+from irgrad.dialects.kernel import AccessOp, LoadOp, StoreOp
 from irgrad.dialects.kernel.loops import ops_behind
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.schedule.vectors import crosswise_loads
+
+PREFETCH_DISTANCE = 128
+"""In bytes."""
 
 
 class TransposeWriter(VectorWriter):
@@ -44,7 +48,7 @@ class TransposeWriter(VectorWriter):
                     {op: self._stage(op, rows, columns) for op in loads},
                     row,
                 )
-                return self.nest([rows, columns], [], lambda _: self.write_point())
+                return self.nest([rows, columns], [], lambda _: self._write_element())
 
             return function.loop(along.start, along.stop, lanes, [], write_tile, False)
 
@@ -55,6 +59,18 @@ class TransposeWriter(VectorWriter):
             lambda _: function.loop(across.start, across.stop, lanes, [], write_row, False),
         )
 
+    def _write_element(self) -> Sequence[Ref]:
+        for op in self.launch.accesses():
+            if op not in self.staged and stride(op.attrs["at"], self.vector_axes[0]) == 1:
+                self._look_ahead(op)
+        return self.write_point()
+
+    def _look_ahead(self, op: AccessOp) -> None:
+        """A tile crosses too many rows for the processor to foresee where each goes on."""
+        if op.row is None:
+            ahead = self.function.offset(self.address(op), "i8", PREFETCH_DISTANCE)
+            self.prefetch(ahead, level=2, to_write=isinstance(op, StoreOp))
+
     def _stage(self, op: LoadOp, rows: Span, columns: Span) -> Ref:
         """Scratch that holds the tile's elements of one load, a row in each vector."""
         function, lanes = self.function, self.lanes
@@ -63,6 +79,7 @@ class TransposeWriter(VectorWriter):
 
         def copy_column(_: Sequence[Ref]) -> Sequence[Ref]:
             self.write_ops(ops_behind(*op.operands))
+            self._look_ahead(op)
             vector = self.read(op, None if op.guard is None else self.values[op.guard].ref)
             column = function.subtract(self.symbols[columns.name], columns.start)
             self.store(

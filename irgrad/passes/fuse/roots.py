@@ -58,6 +58,20 @@ def _transforms_image(op: Operation) -> bool:
     return not isinstance(view, MapOp) or _is_streamable_view(op, 0)
 
 
+def _rereads_copy(op: Operation, operand: SSAValue) -> bool:
+    """Whether a depthwise convolution would pad or pack the same element for many taps."""
+    if not isinstance(op, ContractOp) or not isinstance(view := operand.owner, MapOp):
+        return False
+    is_copy = not _repeats(view, view.operands[0]) or view.attrs["within"]
+    return len(op.attrs["over"]) > 1 and bool(is_copy) and _repeats(op, operand)
+
+
+def _is_narrow(op: Operation) -> bool:
+    """Whether it is an image of so few channels that arithmetic costs more than memory."""
+    shape = spec(op.results[0]).shape
+    return len(shape) > 3 and shape[-1] in range(2, 9)
+
+
 def choose_roots(
     ops: Iterable[Operation], outputs: Collection[Operation], on_gpu: bool
 ) -> set[Operation]:
@@ -94,6 +108,7 @@ def choose_roots(
                 or (position == 0 and (inherits(op) or _is_gather(op)))
                 or sets_parameter_rows(op)
                 or isinstance(op, PairsOp)
+                or (not on_gpu and _rereads_copy(op, operand))
             ):
                 make_root(operand)
             elif not is_fusible(op):
@@ -117,7 +132,9 @@ def choose_roots(
             if is_broadcast
             else frozenset().union(*(part.streams for part in streamed)),
         )
-        is_cheap = tree.cost <= CHEAP_COST and len(tree.streams) <= 1
+        is_cheap = (
+            tree.cost <= (FREE_COST if _is_narrow(op) else CHEAP_COST) and len(tree.streams) <= 1
+        )
         if tree.size > MAX_TREE_SIZE or (own_cost and users[op] > 1 and not is_cheap):
             roots.add(op)
         else:

@@ -10,18 +10,19 @@ from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects import core, extents
 from irgrad.dialects.control import LoopOp
-from irgrad.dialects.extents import axes, ceildiv
-from irgrad.dialects.families import PointwiseOp, ViewOp, drop_axes, inverse
-from irgrad.dialects.kernel import AddRowsOp, MappedReduceOp
+from irgrad.dialects.extents import axes
+from irgrad.dialects.families import PointwiseOp, ViewOp, inverse
+from irgrad.dialects.kernel import AddRowsOp
 from irgrad.dialects.op import TensorOp
-from irgrad.dialects.specs import Axes, Shape
+from irgrad.dialects.specs import Shape
 from irgrad.dialects.state import ParameterOp
 from irgrad.dialects.value import Value
-from irgrad.passes.layout import contractions
+from irgrad.passes.layout import contractions, folds, narrow
 from irgrad.passes.layout.placement import Claim, Placed, as_written
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.simplify import Simplifier
+from irgrad.passes.targets import Target, find_machine
 
 
 @dataclass(frozen=True)
@@ -32,24 +33,30 @@ class Layout(FunctionPass):
     `kernel.contract`. Convolutions work channels-last on packed filters. That order spreads through
     the ops around them, so a transpose costs nothing until a result or a parameter needs it.
     The function must be specialized.
+
+    target: The machine to lay out for. Its vectors decide which convolutions are narrow.
     """
 
     name = "layout"
+    target: str = "host"
 
     def apply_to(self, function: FuncOp) -> None:
         require_specialized(function, self.name)
-        _Placer(function).run()
+        machine = find_machine(self.target)
+        _Placer(function, machine.vector_bytes if isinstance(machine, Target) else 0).run()
 
 
 class _Placer(Simplifier):
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, vector_bytes: int) -> None:
         super().__init__(function)
+        self.vector_bytes = vector_bytes
         self.placed: dict[SSAValue, Placed] = {}
 
     def visit(self, op: Operation) -> None:
         placed = None
         if isinstance(op, TensorOp):
-            placed = self._add_in_place(op) or _place(op, list(map(self._placed, op.operands)))
+            operands = list(map(self._placed, op.operands))
+            placed = self._add_in_place(op) or _place(op, operands, self.vector_bytes)
         if placed is not None:
             self.placed[op.results[0]] = placed
             self.replace(op.results[0], placed.stored.ref)
@@ -82,11 +89,14 @@ class _Placer(Simplifier):
         return None
 
 
-def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
+def _place(op: TensorOp, operands: Sequence[Placed], vector_bytes: int) -> Placed | None:
     """The result of `op`, or None if it takes and gives its tensors as written."""
     if isinstance(op, core.MatmulOp):
         is_invariant = _is_loop_invariant(op.operands[1])
         return contractions.matmul(op.spec.shape, *operands, b_is_invariant=is_invariant)
+    if type(op) in _CONVOLUTIONS:
+        lanes = max(vector_bytes // op.spec.dtype.itemsize, 1)
+        return _CONVOLUTIONS[type(op)](op.spec.shape, *operands, lanes=lanes, **op.attrs)
     if type(op) in _RULES:
         return _RULES[type(op)](op.spec.shape, *operands, **op.attrs)
     if isinstance(op, PointwiseOp):
@@ -94,7 +104,7 @@ def _place(op: TensorOp, operands: Sequence[Placed]) -> Placed | None:
         stored = [operand.in_order(leader.order) for operand in operands]
         return replace(leader, stored=stored[0].emitter.emit(type(op), *stored, **op.attrs))
     if isinstance(op, core.ReduceOp):
-        return _reduce(operands[0], op.combine, op.attrs["axes"])
+        return folds.reduce(operands[0], op.combine, op.attrs["axes"])
     if isinstance(op, core.ReshapeOp) and _long(op.spec.shape) != _long(operands[0].shape):
         return as_written(operands[0].plain().reshape(op.spec.shape))
     return _view(op, operands[0]) if isinstance(op, ViewOp) else None
@@ -137,50 +147,11 @@ def _view(op: ViewOp, x: Placed) -> Placed:
     return Placed(stored, order, min(claim, Claim.BROADCAST) if repeats else claim)
 
 
-def _reduce(x: Placed, combine: str, reduced: Axes) -> Placed:
-    folded = [at for at, axis in enumerate(x.order) if axis in reduced]
-    shape, over = drop_axes(x.stored.shape, folded), tuple(x.stored.shape[at] for at in folded)
-    kept, inner = iter(axes("i", shape)), iter(axes("k", over))
-    index = tuple(next(inner if at in folded else kept) for at in range(x.stored.rank))
-    stored = x.stored.emitter.emit(
-        MappedReduceOp, x.stored, combine=combine, over=over, index=index, shape=shape
-    )
-    remaining = [axis for axis in x.order if axis not in reduced]
-    return Placed(
-        stored, tuple(map(sorted(remaining).index, remaining)), min(x.claim, Claim.CONTRACTION)
-    )
-
-
 def _concat(result: Shape, *pieces: Placed, axis: int) -> Placed:
     leader = _leader(pieces)
     stored = [piece.in_order(leader.order) for piece in pieces]
     joined = stored[0].emitter.emit(core.ConcatOp, *stored, axis=leader.order.index(axis))
     return Placed(joined, leader.order, min(leader.claim, Claim.CONTRACTION))
-
-
-def _overlap_add(result: Shape, x: Placed, *, stride: Axes, dilation: Axes, **_: Any) -> Placed:
-    """Each element gathers from the few windows that can cover it."""
-    rank, lead = len(result), len(result) - len(stride)
-    order = tuple(axis for axis in x.order if axis < rank)
-    spans = [(size - 1) * gap + 1 for size, gap in zip(x.shape[rank:], dilation, strict=True)]
-    covering = [ceildiv(span, step) for span, step in zip(spans, stride, strict=True)]
-    shape = (*(result[axis] for axis in order), *covering)
-    stored_index = axes("i", shape)
-    index = [stored_index[axis] for axis in inverse(order)]
-    windows, taps, within = [], [], []
-    for at, (back, step, gap) in enumerate(zip(stored_index[rank:], stride, dilation, strict=True)):
-        offset = index[lead + at] % step + back * step
-        windows.append(index[lead + at] // step - back)
-        taps.append(offset // gap)
-        within += [(windows[-1], x.shape[lead + at]), (offset % gap, 1)]
-        if spans[at] % step != 0 or gap > 1:
-            within.append((taps[-1], x.shape[rank + at]))
-    terms = x.view(shape, [*index[:lead], *windows, *taps], tuple(within))
-    if extents.product(covering) == 1:
-        return Placed(terms.reshape(shape[:rank]), order, x.claim)
-    return Placed(
-        _reduce(as_written(terms), "sum", tuple(range(rank, len(shape)))).stored, order, x.claim
-    )
 
 
 def _gather(result: Shape, table: Placed, indices: Placed, *, batch: int) -> Placed:
@@ -202,13 +173,15 @@ def _broadcast_size(result: Shape, left: Placed, right: Placed) -> Placed:
     return as_written(left.stored.equal(1).where(right.stored, left.stored))
 
 
+_CONVOLUTIONS: dict[type[TensorOp], Callable[..., Placed]] = {
+    core.ConvOp: narrow.conv,
+    core.ConvInputGradOp: narrow.conv_input_grad,
+    core.ConvFilterGradOp: narrow.conv_filter_grad,
+}
 _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
-    core.ConvOp: contractions.conv,
-    core.ConvInputGradOp: contractions.conv_input_grad,
-    core.ConvFilterGradOp: contractions.conv_filter_grad,
     core.BroadcastSizeOp: _broadcast_size,
     core.ConcatOp: _concat,
-    core.OverlapAddOp: _overlap_add,
+    core.OverlapAddOp: folds.overlap_add,
     core.GatherOp: _gather,
     **{
         op: partial(_scatter, op)

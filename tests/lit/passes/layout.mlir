@@ -30,13 +30,13 @@ func.func @outer_product_is_pointwise(%a: tensor<8x1xf32>, %b: tensor<1x5xf32>) 
 
 // The image is padded and turned once. The activation and the sum then stay channels-last.
 // CHECK-LABEL: func.func @channels_last
-// CHECK-NEXT:  %[[X:.+]] = kernel.view %x {index = [i0, i3, i1 - 1, i2 - 1], within = {{.*}} : tensor<2x8x8x3xf32>
-// CHECK-NEXT:  %[[W:.+]] = kernel.view %w {{.*}} : tensor<3x3x3x1x4xf32>
-// CHECK-NEXT:  kernel.contract %[[X]], %[[W]] {over = [3, 3, 3], lhs = [i0, i1 + k0, i2 + k1, k2]
+// CHECK-NEXT:  %[[X:.+]] = kernel.view %x {index = [i0, i3, i1 - 1, i2 - 1], within = {{.*}} : tensor<2x8x8x5xf32>
+// CHECK-NEXT:  %[[W:.+]] = kernel.view %w {{.*}} : tensor<3x3x5x1x4xf32>
+// CHECK-NEXT:  kernel.contract %[[X]], %[[W]] {over = [3, 3, 5], lhs = [i0, i1 + k0, i2 + k1, k2]
 // CHECK:       %[[A:.+]] = core.tanh {{.*}} : tensor<2x6x6x4xf32>
 // CHECK-NEXT:  %[[S:.+]] = kernel.reduce %[[A]] {combine = "sum", over = [6, 6], index = [i0, k0, k1, i1]}
 // CHECK-NEXT:  func.return %[[S]]
-func.func @channels_last(%x: tensor<2x3x6x6xf32>, %w: tensor<4x3x3x3xf32>) -> tensor<2x4xf32> {
+func.func @channels_last(%x: tensor<2x5x6x6xf32>, %w: tensor<4x5x3x3xf32>) -> tensor<2x4xf32> {
   %c = core.conv %x, %w {stride = [1, 1], low = [1, 1], high = [1, 1], dilation = [1, 1]} : tensor<2x4x6x6xf32>
   %a = core.tanh %c : tensor<2x4x6x6xf32>
   %s = core.reduce_sum %a {axes = [2, 3]} : tensor<2x4xf32>
