@@ -12,7 +12,7 @@ from irgrad.frontend.tensor import Tensor
 from irgrad.jit import scalars
 from irgrad.jit.branches import Block, both, branch, negate
 from irgrad.jit.calls import iterate
-from irgrad.jit.checks import unless_failed
+from irgrad.jit.checks import passes, unless_failed
 from irgrad.jit.layouts import Layout
 from irgrad.jit.operators import operate
 from irgrad.jit.sequences import Steps, steps_of
@@ -36,22 +36,17 @@ def repeat(test: Block, body: Block, stop: Block | None) -> None:
     def goes_on() -> Any:
         return test() if stop is None else both(negate(stop()), test)
 
-    while not isinstance(flag := goes_on(), Tensor):
-        if not flag:
-            return
-        body()
-    _record_while(flag, goes_on, body, test)
+    _loop(goes_on, body, test)
 
 
 def for_each(items: Any, body: Body, stop: Block | None) -> None:
     if (steps := steps_of(items)) is None:
         _unroll(iterate(items), body, stop)
         return
-    tracer = current()
-    if isinstance(steps.count, int) and (tracer.unrolls or steps.count <= UNROLLED_ROWS):
+    unrolls = current().unrolls
+    if isinstance(steps.count, int) and (unrolls or steps.count <= UNROLLED_ROWS):
         _unroll(map(steps.at, range(steps.count)), body, stop)
-    elif steps.tensors and stop is None:
-        tracer.could_unroll |= isinstance(steps.count, int)
+    elif steps.tensors and stop is None and not unrolls:
         _record_scan(steps, body)
     else:
         _count_up(steps, body, stop)
@@ -81,12 +76,20 @@ def _count_up(steps: Steps, body: Body, stop: Block | None) -> None:
         body(steps.at(counter[0]))
         counter[0] = operate("add", counter[0], 1)
 
-    while not isinstance(flag := goes_on(), Tensor):
+    _loop(goes_on, trip, body, counter)
+
+
+def _loop(goes_on: Block, trip: Block, *reachable: Any) -> None:
+    flag = goes_on()
+    if isinstance(flag, Tensor) and current().unrolls:
+        # The first trip may give a variable its type, as after `state = None`.
+        flag = current().has_peeled = passes(flag)
+    while not isinstance(flag, Tensor):
         if not flag:
             return
         trip()
-    current().could_unroll |= isinstance(steps.count, int)
-    _record_while(flag, goes_on, trip, body, counter)
+        flag = goes_on()
+    _record_while(flag, goes_on, trip, *reachable)
 
 
 class _Widened(Restart):
@@ -103,6 +106,7 @@ class _Carried:
 
     def record(self, what: str, add_loop: Callable[[list[Tensor]], Sequence[Tensor]]) -> None:
         """`add_loop` goes from the first state to the last, and its body calls `trip`."""
+        current().could_unroll = True
         for _ in range(MAX_TRACES):
             with static_recording(what) as recorder:
                 draws = recorder.draws

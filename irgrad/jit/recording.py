@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from irgrad.dialects.errors import IRError
 from irgrad.frontend.eager.capture import Capture
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.mode import set_grad_enabled, thread
@@ -19,7 +20,14 @@ from irgrad.jit.checks import gated
 from irgrad.jit.guards import Guards
 from irgrad.jit.places import Place
 from irgrad.jit.results import Builder, Results, copied_tensors
-from irgrad.jit.tracer import ConversionError, FlagChanged, SideEffectError, Tracer, raising_place
+from irgrad.jit.tracer import (
+    ConversionError,
+    FlagChanged,
+    SideEffectError,
+    Tracer,
+    raising_place,
+    refuse,
+)
 from irgrad.static.input_spec import InputSpec
 
 
@@ -56,8 +64,8 @@ class Recording:
     """The `stop_gradient` that the function gives to some of its inputs, by their positions."""
     writes: list[tuple[Place, Builder]]
     result: Builder
-    all_pass: Builder
-    """Gives whether each `assert` on a tensor has held."""
+    check: int | None
+    """The output that tells whether each `assert` on a tensor has held, if there is any."""
 
     def is_current(self) -> bool:
         if not (self.guards.hold() and self.captured.is_current()):
@@ -72,12 +80,23 @@ class Recording:
             tensors = tensors + self.state_tensors()
         for position, flag in self.flags.items():
             tensors[position].stop_gradient = flag
-        outputs = self.captured(tensors)
-        if not self.all_pass(tensors, outputs):
-            raise CheckFailed(may_retry=not self.captured.template.updates)
+        outputs = (
+            self.captured(tensors) if self.check is None else self._checked(tensors, self.check)
+        )
         for place, build in self.writes:
             place.write(build(tensors, outputs))
         return self.result(tensors, outputs)
+
+    def _checked(self, tensors: list[Tensor], check: int) -> list[Tensor]:
+        """The program goes on after a failed check, so it may well meet another error."""
+        may_retry = not self.captured.template.updates
+        try:
+            if (outputs := self.captured(tensors))[check]:
+                return outputs
+        except IRError:
+            if not may_retry:
+                raise
+        raise CheckFailed(may_retry)
 
 
 def _describe(places: Sequence[Place]) -> Description:
@@ -173,8 +192,10 @@ class Attempt:
         build = results.builder(result)
         outputs = list(results.outputs)
         writes = [(place, results.builder(place.read())) for place, _ in tracer.written.values()]
-        all_pass = results.builder(tracer.all_pass[0])
+        check = None if tracer.all_pass[0] is True else results.position(tracer.all_pass[0])
         captured = capture.finish(list(results.outputs))
+        if tracer.has_peeled and captured.template.updates:
+            refuse("a call with no trips could not be made again, after its changes in place")
         weights: list[Tensor] = [x for x in captured.implicit if isinstance(x, Parameter)]
         program = ConcreteProgram(capture.program, inputs, outputs, weights)
         return Recording(
@@ -187,7 +208,7 @@ class Attempt:
             self._flags,
             writes,
             build,
-            all_pass,
+            check,
         )
 
     def _updated(self) -> list[tuple[Place, Any]]:

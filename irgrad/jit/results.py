@@ -39,10 +39,14 @@ class Results:
         form, items = parts[0], list(map(self.builder, parts[1]))
         return lambda *given: nests.put_together(form, [item(*given) for item in items])
 
+    def position(self, tensor: Tensor) -> int:
+        """Makes `tensor` an output, unless it is one."""
+        return self.outputs.setdefault(tensor, len(self.outputs))
+
     def _tensor_builder(self, tensor: Tensor) -> Builder:
         if (position := self._inputs.get(tensor)) is not None:
             return lambda inputs, _: inputs[position]
-        at = self.outputs.setdefault(tensor, len(self.outputs))
+        at = self.position(tensor)
         if scalars.is_traced(tensor):
             return lambda _, outputs: outputs[at].item()
         return lambda _, outputs: outputs[at]

@@ -67,8 +67,10 @@ class Tracer:
         self.is_replayed = is_replayed
         """False while a static program is built: Python then runs once, as the user expects."""
         self.unrolls = unrolls
-        """Whether every loop whose trip count is known is to be written out."""
+        """Whether loops are to be written out: all their trips if known, and else the first."""
         self.could_unroll = False
+        self.has_peeled = False
+        """Whether the program counts on some loop to make at least one trip."""
         self.has_open_inputs = not is_replayed
         self.depth = 0
         """How many branches and loops on tensors are open."""

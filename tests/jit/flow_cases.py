@@ -199,6 +199,15 @@ def used_after_the_loop(x):
 
 
 @case
+def typed_by_the_first_trip(x):
+    state, total = None, 0
+    for row in x:
+        state = row if state is None else state * row
+        total = total + x * state
+    return total
+
+
+@case
 def containers_as_state(x):
     pair, table = [x[0], x[0] + 1], {"count": 0, "sum": (x[0], 1.5)}
     for row in x:

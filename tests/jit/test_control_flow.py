@@ -92,6 +92,18 @@ def test_a_long_tensor_is_scanned_unless_the_body_needs_python_positions():
     assert "scan" not in op_names(fast)
 
 
+def test_a_loop_that_needs_a_first_trip_may_have_none():
+    @to_static(input_spec=[static.InputSpec([None])], full_graph=True)
+    def last(x):
+        found = None
+        for element in x:
+            found = element
+        return found
+
+    assert last(paddle.to_tensor([1.0, 2.0])).item() == 2
+    assert last(paddle.zeros([0])) is None
+
+
 def test_a_state_that_grows():
     @to_static(full_graph=True)
     def doubling(x):
