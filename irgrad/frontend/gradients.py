@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from irgrad.dialects.callers import caller_location
@@ -12,9 +12,10 @@ from irgrad.frontend.arguments import as_list, require_callable, require_choice
 from irgrad.frontend.eager import primitives
 from irgrad.frontend.eager.backward import Retainer, Walk, accumulate, routes_to
 from irgrad.frontend.eager.graph import Hook, edge_of, tensor_of
+from irgrad.frontend.eager.replay import replay_backward
 from irgrad.frontend.eager.trace import end_step
 from irgrad.frontend.eager.writes import set_slot
-from irgrad.frontend.mode import in_dynamic_mode, set_grad_enabled, thread
+from irgrad.frontend.mode import in_dynamic_mode, process, set_grad_enabled, thread
 from irgrad.frontend.tensor import NoValueError, Tensor
 
 Tensors = Tensor | Sequence[Tensor]
@@ -57,29 +58,23 @@ def backward(
     """
     for output in (outputs := static.require_tensors("tensors", tensors)):
         _require_eager("backward", output)
-    _finish(_seeded("backward", outputs, grad_tensors, False), retain_graph)
+    _finish(_seeded("backward", outputs, grad_tensors, False).run(retain_graph))
 
 
 def backward_from(
     tensor: Tensor, grad_tensor: Tensor | None = None, retain_graph: bool = False
 ) -> None:
     """`autograd.backward` of this one tensor."""
-    if (
-        grad_tensor is None
-        and tensor._origin is not None
-        and not tensor.stop_gradient
-        and in_dynamic_mode()
-    ):
-        walk = Walk(False)  # the usual case, with no checks to pay for
-        walk.send(tensor._origin, primitives.ones_like(tensor._slot))
-        _finish(walk, retain_graph)
-    else:
+    is_usual = grad_tensor is None and not (tensor.stop_gradient or process.has_detours)
+    found = replay_backward(tensor, retain_graph) if is_usual and in_dynamic_mode() else None
+    if found is None:
         backward(tensor, grad_tensor, retain_graph)
+    else:
+        _finish(found)
 
 
-def _finish(walk: Walk, retain_graph: bool) -> None:
-    walk.run(retain_graph)
-    accumulate(walk.leaves)
+def _finish(gradients: Mapping[Any, Any]) -> None:
+    accumulate(gradients)
     end_step()
 
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from irgrad.dialects.errors import IRError
-from irgrad.frontend.eager.graph import Node, apply_rule, edge_of, nodes_behind, tensor_of
+from irgrad.frontend.eager.graph import apply_rule, edge_of, nodes_behind, tensor_of
 from irgrad.frontend.eager.pullback import Flags, rule_for
 from irgrad.frontend.eager.template import Template
-from irgrad.frontend.eager.trace import Slot, loose, record
+from irgrad.frontend.eager.trace import loose, record
 from irgrad.frontend.eager.writes import set_slot, write
 from irgrad.frontend.generator import process_generator
 from irgrad.frontend.tensor import Tensor
+
+_slot_of = attrgetter("_slot")
 
 
 class Captured:
@@ -33,6 +36,7 @@ class Captured:
         self.passing = passing
         self.rule = rule_for(template, wanted, passing) if wanted and any(passing) else None
         self.output_count = len(passing) - len(template.updates)
+        self._is_single = len(passing) == self.output_count == 1
         self._differentiated = differentiated
         self._recorded = [(x.spec, x.stop_gradient) for x in implicit]
 
@@ -46,28 +50,25 @@ class Captured:
             tensors = [*tensors, *self.implicit]
         if self._differentiated:
             self._require_inner_paths(tensors)
-        operands = [tensor._slot for tensor in tensors]
+        operands = [*map(_slot_of, tensors)]
         if self.draws:
             operands.append(loose(process_generator.reserve_draws(self.draws)))
         if self.rule is None:
             results, node = record(self.template, operands), None
         else:
             results, node = apply_rule(self.rule, tensors, operands)
-        if len(self.passing) == self.output_count == 1:
+        if self._is_single:
             return [tensor_of(results[0], None if node is None else (node, 0))]
         for old, new in self.template.updates:
-            self._update(tensors[old], results[new], node if self.passing[new] else None, new)
+            tensor, slot = tensors[old], results[new]
+            if node is None and tensor._origin is None and slot.spec is tensor.spec:
+                set_slot(tensor, slot)
+            else:
+                write(tensor, tensor_of(slot, (node, new) if node and self.passing[new] else None))
         return [
             tensor_of(results[at], (node, at) if node and self.passing[at] else None)
             for at in range(self.output_count)
         ]
-
-    @staticmethod
-    def _update(tensor: Tensor, slot: Slot, node: Node | None, at: int) -> None:
-        if node is None and tensor._origin is None and slot.spec is tensor.spec:
-            set_slot(tensor, slot)
-        else:
-            write(tensor, tensor_of(slot, None if node is None else (node, at)))
 
     def _require_inner_paths(self, tensors: Sequence[Tensor]) -> None:
         """The recorded gradients know nothing of how one input came from another."""

@@ -13,7 +13,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.specs import BOOL, Axes, TensorSpec
+from irgrad.dialects.specs import BOOL, Axes
 from irgrad.engine.compiler import CompiledFunction
 from irgrad.frontend import places
 from irgrad.frontend.eager import running
@@ -39,11 +39,12 @@ class PlaceError(IRError, ValueError):
 class DeviceSlot(Slot):
     """Its `array` is a `DeviceArray`."""
 
-    __slots__ = ("device",)
+    __slots__ = ()
 
-    def __init__(self, spec: TensorSpec, array: Any, trace: Any = None, index: int = 0) -> None:
-        super().__init__(spec, array, trace, index)
-        self.device: Device = (array if trace is None else trace).device
+    @property
+    def device(self) -> Device | None:
+        """None for a slot that an error has spoilt."""
+        return getattr(self.trace or self.array, "device", None)
 
     def held(self) -> Any:
         """The `DeviceArray`, once it is computed."""

@@ -29,7 +29,9 @@ class FreedGraphError(IRError, RuntimeError, SystemError):
 def tensor_of(slot: Slot, origin: Edge | None = None) -> Tensor:
     """An eager tensor. With an `origin` it has a gradient, which goes there."""
     tensor = _new(Tensor)
-    tensor._slot, tensor.spec, tensor._origin = slot, slot.spec, origin
+    tensor._slot = slot
+    tensor.spec = slot.spec
+    tensor._origin = origin
     tensor.stop_gradient = origin is None
     return tensor
 
@@ -41,12 +43,17 @@ def edge_of(tensor: Tensor) -> Edge:
 class Node:
     """One call. Later nodes have higher numbers. `edges` is None once the node is freed."""
 
-    __slots__ = ("edges", "hooks", "number", "result_count")
+    hooks: dict[int, dict[Any, Hook]] | None = None
+    saved: Any = None
+    """The slots that a `CallNode` keeps for its pullback."""
 
     def __init__(self, edges: list[Edge], result_count: int) -> None:
         self.edges: list[Edge] | None = edges
-        self.number, self.result_count = next(_numbers), result_count
-        self.hooks: dict[int, dict[Any, Hook]] | None = None
+        self.number, self._result_count = next(_numbers), result_count
+
+    @property
+    def result_count(self) -> int:
+        return self._result_count
 
     def pull_tensors(self, cotangents: list[Any], wanted: Flags | None) -> list[Any]:
         """What goes along each edge, or None. Each is recorded as any other call would be."""
@@ -58,7 +65,7 @@ class Node:
         return [None if y is None else y._slot for y in self.pull_tensors(tensors, wanted)]
 
     def free(self) -> None:
-        self.edges = None
+        self.edges = self.saved = None
 
     def freed_error(self) -> FreedGraphError:
         return FreedGraphError(
@@ -87,11 +94,15 @@ class Packed:
 
 
 class CallNode(Node):
-    __slots__ = ("rule", "saved")
-
     def __init__(self, rule: Differentiable, edges: list[Edge], saved: Any) -> None:
-        self.rule, self.edges, self.saved, self.hooks = rule, edges, saved, None
-        self.number, self.result_count = next(_numbers), len(rule.passing)
+        self.rule = rule
+        self.edges = edges
+        self.saved = saved
+        self.number = next(_numbers)
+
+    @property
+    def result_count(self) -> int:
+        return len(self.rule.passing)
 
     def pull_slots(self, cotangents: list[Any], wanted: Flags | None) -> list[Any]:
         rule, saved = self.rule, self.saved
@@ -126,9 +137,6 @@ class CallNode(Node):
         result = position - len(rule.forward.inputs)
         return tensor_of(slot, (self, result) if result >= 0 and rule.passing[result] else None)
 
-    def free(self) -> None:
-        self.edges, self.saved = None, []
-
     def freed_error(self) -> FreedGraphError:
         return super().freed_error().at(self.rule.forward.location)
 
@@ -143,7 +151,9 @@ def apply_rule(
         tensor = tensors[at]
         edges.append(tensor if tensor._origin is None else tensor._origin)
     operands += results
-    saved = [*map(operands.__getitem__, rule.saved)]
+    saved = []
+    for at in rule.saved:
+        saved.append(operands[at])
     return results, CallNode(rule, edges, saved if thread.saving_hooks is None else Packed(saved))
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from copy import copy
 from itertools import count
+from typing import Any
 from weakref import ref
 
 import numpy as np
@@ -22,6 +23,9 @@ MAX_FRESH_BYTES = 1 << 28
 """A trace is cut once this much data has been made into tensors since it began."""
 
 
+_new = object.__new__
+
+
 class Slot:
     """One immutable value: an `array`, or result `index` of a `trace`, or the `error` it met.
 
@@ -30,12 +34,13 @@ class Slot:
 
     __slots__ = ("__weakref__", "array", "error", "index", "spec", "trace")
 
-    def __init__(
-        self, spec: TensorSpec, array: np.ndarray | None, trace: Trace | None = None, index: int = 0
-    ) -> None:
-        self.spec, self.array, self.trace, self.index = spec, array, trace, index
-
+    index: int
     error: Exception
+
+    def __init__(self, spec: TensorSpec, array: Any) -> None:
+        self.spec = spec
+        self.array = array
+        self.trace: Trace | None = None
 
     def read(self) -> np.ndarray:
         """The array itself, which must be neither changed nor handed to the user."""
@@ -160,15 +165,19 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
                 elif (place := trace.places.get(id(array))) is not None:
                     call.append(place)
                 else:
-                    place = ~len(trace.arrays)
+                    call.append(place := ~len(trace.arrays))
                     trace.arrays.append(array)
                     trace.places[id(array)] = place
-                    call.append(place)
             else:
                 results, slots = [], trace.slots
                 for spec in specs:
-                    results.append(slot := trace.slot_type(spec, None, trace, len(slots)))
+                    slot = _new(trace.slot_type)  # `__init__` would take twice as long
+                    slot.spec = spec
+                    slot.array = None
+                    slot.trace = trace
+                    slot.index = len(slots)
                     slots.append(ref(slot))
+                    results.append(slot)
                 calls.append(tuple(call))
                 return results
     return record(callee, [slot.as_operand(current.trace) for slot in operands])
