@@ -42,8 +42,14 @@ def callee(function: Any) -> Callable[..., Any]:
     if isinstance(function, FunctionType) and functions.wraps_user_code(function):
         return functions.rewrapped(function, callee)
     if isinstance(function, Hashable) and function in STAND_INS:
-        return STAND_INS[function]
+        return partial(_call_stand_in, function)
     return partial(call_library, function, callee)
+
+
+def _call_stand_in(builtin: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs.get("key") is not None:
+        kwargs["key"] = callee(kwargs["key"])
+    return STAND_INS[builtin](*args, **kwargs)
 
 
 def _converted_py_layer(kind: Any) -> Any:
@@ -96,14 +102,6 @@ def _construct(kind: type, /, *args: Any, **kwargs: Any) -> Any:
     made: Any = kind.__new__(kind)
     callee(made.__init__)(*args, **kwargs)
     return made
-
-
-def iterate(items: Any) -> Iterator[Any]:
-    """The items of a Python object, for a `for`."""
-    iterator = (user_method(items, "__iter__") or partial(iter, items))()
-    if user_method(iterator, "__next__"):
-        current().side_effect(f"it runs over a {type(iterator).__name__}")
-    return iterator
 
 
 def manager(given: Any) -> Any:

@@ -13,6 +13,15 @@ from irgrad.tensor.indexing import gather
 from irgrad.tensor.logic import logical_and, logical_not
 
 
+class CheckFailed(AssertionError):
+    def __init__(self, may_retry: bool) -> None:
+        super().__init__(
+            "an `assert` or a `raise` on a tensor has stopped a converted function, which has "
+            "changed tensors in place: call jit.enable_to_static(False) to see which it is"
+        )
+        self.may_retry = may_retry
+
+
 def passes(flag: Any) -> bool:
     """What Python is to take for the condition of a check."""
     if not isinstance(flag, Tensor):

@@ -16,8 +16,9 @@ from irgrad.frontend.mode import process, thread
 from irgrad.jit import nests
 from irgrad.jit.arguments import Description
 from irgrad.jit.calls import call_in_program
+from irgrad.jit.checks import CheckFailed
 from irgrad.jit.guards import Guards
-from irgrad.jit.recording import Attempt, CheckFailed, ConcreteProgram, Recording
+from irgrad.jit.recording import Attempt, ConcreteProgram, Recording
 from irgrad.jit.tracer import SideEffectError
 from irgrad.jit.trust import Convertible
 

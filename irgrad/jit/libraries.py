@@ -15,7 +15,7 @@ from irgrad.tensor.manipulation import concat, stack
 _HOLDING = {"append", "extend", "insert", "list", "dict", "slice", "partial", "copy"}
 """The functions that only put their arguments in a container."""
 _PRINTING = {"str", "repr", "format", "format_map"}
-_WITHOUT_WEIGHTS = {"irgrad.nn.containers", "irgrad.nn.stateless"}
+_WITHOUT_WEIGHTS = {"irgrad.nn.containers", "irgrad.nn.padding", "irgrad.nn.stateless"}
 
 
 def call_library(function: Any, convert: Callable[[Any], Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -11,11 +11,10 @@ from irgrad.frontend.regions import wrap_all
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import scalars
 from irgrad.jit.branches import Block, both, branch, negate
-from irgrad.jit.calls import iterate
 from irgrad.jit.checks import passes, unless_failed
 from irgrad.jit.layouts import Layout
 from irgrad.jit.operators import operate
-from irgrad.jit.sequences import Steps, steps_of
+from irgrad.jit.sequences import Steps, iterable, steps_of
 from irgrad.jit.snapshots import Snapshot, State
 from irgrad.jit.tracer import Restart, current, refuse
 from irgrad.tensor.control_flow import scan, while_loop
@@ -41,7 +40,7 @@ def repeat(test: Block, body: Block, stop: Block | None) -> None:
 
 def for_each(items: Any, body: Body, stop: Block | None) -> None:
     if (steps := steps_of(items)) is None:
-        _unroll(iterate(items), body, stop)
+        _unroll(iter(iterable(items)), body, stop)
         return
     unrolls = current().unrolls
     if isinstance(steps.count, int) and (unrolls or steps.count <= UNROLLED_ROWS):

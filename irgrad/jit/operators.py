@@ -59,6 +59,8 @@ def _by_user_method(name: str, operands: Sequence[Any]) -> Any:
 def _on_numbers(name: str, operands: Sequence[Any]) -> Any:
     """Some of the operands are traced numbers."""
     function, first, last = getattr(operator, f"__{name}__"), operands[0], operands[-1]
+    if name in ("eq", "ne") and any(isinstance(x, str | None) for x in operands):
+        return name == "ne"
     if name in _COMPARISONS and first is last and not first.spec.is_float:
         return function(0, 0)
     least = float if name == "truediv" else bool if name in _ON_BOOLS else int
@@ -76,8 +78,8 @@ def _test(name: str, left: Any, right: Any) -> Any:
             refuse("`is` on a number that depends on a tensor")
     elif scalars.is_traced(left):
         found: Any = False
-        for item in filter(scalars.is_number, right):
-            found = operate("or", found, operate("eq", left, item))
+        for item in right:
+            found = operate("or", found, truth(operate("eq", left, item)))
         return found if name == "in" else negate(found)
     elif contains := user_method(right, "__contains__"):
         is_in = truth(contains(left))

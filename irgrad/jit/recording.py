@@ -16,7 +16,7 @@ from irgrad.frontend.tensor import NoValueError, Parameter, Tensor
 from irgrad.jit import nests
 from irgrad.jit.arguments import Description
 from irgrad.jit.calls import callee, converting
-from irgrad.jit.checks import gated
+from irgrad.jit.checks import CheckFailed, gated
 from irgrad.jit.guards import Guards
 from irgrad.jit.places import Place
 from irgrad.jit.results import Builder, Results, copied_tensors
@@ -29,15 +29,6 @@ from irgrad.jit.tracer import (
     refuse,
 )
 from irgrad.static.input_spec import InputSpec
-
-
-class CheckFailed(AssertionError):
-    def __init__(self, may_retry: bool) -> None:
-        super().__init__(
-            "an `assert` or a `raise` on a tensor has stopped a converted function, which has "
-            "changed tensors in place: call jit.enable_to_static(False) to see which it is"
-        )
-        self.may_retry = may_retry
 
 
 @dataclass

@@ -10,8 +10,9 @@ from typing import Any
 
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit import lists, scalars
+from irgrad.jit.functions import user_method
 from irgrad.jit.operators import operate
-from irgrad.jit.tracer import refuse
+from irgrad.jit.tracer import current, refuse
 from irgrad.tensor.arithmetic import maximum, minimum
 from irgrad.tensor.manipulation import flip
 
@@ -120,10 +121,10 @@ def traced_count(start: Any = 0, step: Any = 1) -> Any:
     return itertools.count(start, step)
 
 
-def traced_enumerate(iterable: Any, start: Any = 0) -> Any:
-    if not _is_traced(iterable):
-        return enumerate(iterable, start)
-    steps = _required_steps(iterable)
+def traced_enumerate(items: Any, start: Any = 0) -> Any:
+    if not _is_traced(items):
+        return enumerate(iterable(items), start)
+    steps = _required_steps(items)
 
     def item(position: Any, rows: Any) -> Any:
         return operate("add", start, position), steps.item(position, rows)
@@ -161,9 +162,13 @@ def traced_reversed(sequence: Any) -> Any:
 
 
 def iterable(value: Any) -> Any:
-    """Checks something that Python itself is about to run over."""
+    """Readies something that Python itself is about to run over."""
     if lists.is_open(value):
         lists.refuse_use("unpacked, or used in a comprehension")
     if isinstance(value, Tensor) and value.shape[:1] == [-1]:
         refuse("only a `for` statement can run over a tensor whose length is open")
+    if method := user_method(value, "__iter__"):
+        value = method()
+    if user_method(value, "__next__"):
+        current().side_effect(f"it runs over a {type(value).__name__}")
     return value

@@ -16,7 +16,7 @@ from irgrad.jit.branches import choose, truth
 from irgrad.jit.functions import user_method
 from irgrad.jit.operators import operate
 from irgrad.jit.places import MISSING
-from irgrad.jit.tracer import current, refuse
+from irgrad.jit.tracer import refuse
 from irgrad.tensor import elementary
 
 
@@ -55,7 +55,7 @@ def _extreme(builtin: Callable[..., Any], beats: str, *args: Any, **options: Any
 def _sum(items: Any, start: Any = 0) -> Any:
     if lists.is_open(items):
         items = [lists.entry(items, lists.rows_of(items).sum(0))]
-    return reduce(partial(operate, "add"), items, start)
+    return reduce(partial(operate, "add"), sequences.iterable(items), start)
 
 
 def _fold_truths(name: str, first: bool, items: Any) -> Any:
@@ -94,13 +94,6 @@ def _of_number(builtin: Callable[..., Any], traced: Callable[..., Any], kind: ty
     return call
 
 
-def _next(iterator: Any, *default: Any) -> Any:
-    method = user_method(iterator, "__next__")
-    if method:
-        current().side_effect(f"it steps a {type(iterator).__name__}")
-    return next(iterator, *default)
-
-
 def _product(items: Any, *, start: Any = 1) -> Any:
     return reduce(partial(operate, "mul"), sequences.iterable(items), start)
 
@@ -117,6 +110,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     all: partial(_fold_truths, "and", True),
     any: partial(_fold_truths, "or", False),
     delattr: lambda owner, name: set_attribute(owner, name, MISSING),
+    divmod: lambda x, y: (operate("floordiv", x, y), operate("mod", x, y)),
     enumerate: sequences.traced_enumerate,
     getattr: _getattr,
     hasattr: _hasattr,
@@ -124,7 +118,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     len: _len,
     max: partial(_extreme, max, "gt"),
     min: partial(_extreme, min, "lt"),
-    next: _next,
+    next: lambda iterator, *default: next(sequences.iterable(iterator), *default),
     range: sequences.traced_range,
     reversed: sequences.traced_reversed,
     setattr: set_attribute,
@@ -132,7 +126,6 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     type: lambda value: type(_as_python(value)),
     vars: lambda owner: attribute(owner, "__dict__"),
     zip: sequences.traced_zip,
-    divmod: lambda x, y: (operate("floordiv", x, y), operate("mod", x, y)),
     itertools.count: sequences.traced_count,
     math.prod: _product,
     np.prod: _numpy_product,

@@ -34,13 +34,17 @@ _OWN_PURE = (
     "irgrad.tensor",
 )
 _OWN_PURE_NAMES = {"accuracy", "get_default_dtype", "in_dynamic_mode"}
+_OWN_IMPURE = ("irgrad.nn.clip", "irgrad.nn.utils")
 _OWN_EFFECTS = {
-    *("add_parameter", "add_sublayer", "apply", "create_parameter", "eval", "train"),
-    *("append", "extend", "insert", "to", "set_state_dict", "set_device"),
-    *("backward_from", "disable_static", "enable_static", "load_state_dict", "requires_grad_"),
-    *("clear", "pop", "set_sublayer", "update", "zero_grad", "__delitem__", "__setitem__"),
-    *("backward", "clear_grad", "clear_gradient", "clear_gradients", "retain_grads"),
+    *("append", "clear", "extend", "insert", "pop", "update", "__delitem__", "__setitem__"),
+    *("backward", "backward_from", "clear_grad", "clear_gradient", "register_hook", "retain_grads"),
+    *("create_parameter", "disable_static", "enable_static", "requires_grad_", "set_device"),
 }
+_LAYER_READERS = (
+    *("Layer", "__call__", "__init__", "buffers", "children", "forward", "full_name", "get_"),
+    *("modules", "named_", "parameters", "state_dict", "sublayers"),
+)
+"""How the names start of the methods of `Layer` that change nothing."""
 
 _PURE_MODULES = {
     *("_bisect", "_collections", "_functools", "_operator", "cmath", "collections", "fractions"),
@@ -112,8 +116,10 @@ def is_pure(item: Any) -> bool:
     name = getattr(item, "__name__", "")
     if is_within(module, *ignored_modules):
         return True
+    if module == "irgrad.nn.layer":
+        return name.startswith(_LAYER_READERS)
     if is_within(module, "irgrad"):
-        changes_state = name in _OWN_EFFECTS or name.startswith("register_")
+        changes_state = name in _OWN_EFFECTS or is_within(module, *_OWN_IMPURE)
         return name in _OWN_PURE_NAMES or (is_within(module, *_OWN_PURE) and not changes_state)
     if module == "builtins":
         owner = getattr(item, "__self__", getattr(item, "__objclass__", None))

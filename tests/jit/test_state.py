@@ -65,11 +65,18 @@ class Indexed:
     def __getitem__(self, at):
         return self.values[at] * GAIN
 
+    def __iter__(self):
+        yield GAIN
+
     def __rmul__(self, other):
         return other * GAIN
 
     def __contains__(self, value):
         return value in self.values
+
+
+def distance_from_gain(number):
+    return abs(number - GAIN)
 
 
 def imported(_):
@@ -99,6 +106,8 @@ READS_AND_CHANGES = {
     "import": (imported, set_global),
     "property": (lambda s: s.computed, set_global),
     "__getitem__": (lambda s: s.indexed[0], set_global),
+    "__iter__": (lambda s: sum(s.indexed), set_global),
+    "key": (lambda _: min((2, 3), key=distance_from_gain), set_global),
     "__rmul__": (lambda s: 1 * s.indexed, set_global),
     "__contains__": (lambda s: 3 in s.indexed, lambda s, _: s.indexed.values.append(3)),
     "list item": (lambda s: s.items[1][0], lambda s, _: s.items[1].insert(0, 3)),
