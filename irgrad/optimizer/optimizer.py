@@ -157,12 +157,11 @@ class Optimizer:
             with no_grad():
                 pairs, clip = [pair for pair in clip(pairs) if pair[1] is not None], None
         for parameter, gradient in pairs:
-            parts = parts_of(gradient)
-            operands += parts
-            key += id(parameter), id(gradient.spec), len(parts)
+            operands += parts_of(gradient)
+            key += id(parameter), id(gradient.spec), len(operands)
             if isinstance(parameter, Parameter):
-                key += parameter.optimize_attr["learning_rate"], parameter.need_clip
-                key.append(parameter.regularizer and parameter.regularizer.coeff)
+                decay = parameter.regularizer and parameter.regularizer.coeff
+                key += parameter.optimize_attr["learning_rate"], parameter.need_clip, decay
         update = self._recorded.get(found := tuple(key))
         if update is None or not takes(update, operands):
             _require_distinct_names([parameter for parameter, _ in pairs])

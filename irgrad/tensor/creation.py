@@ -158,7 +158,7 @@ def _first_of(data: Any) -> Any:
 
 def to_array(data: Any, dtype: Any = None) -> np.ndarray:
     """A copy of an array, a number or nested lists. Python floats take the default dtype."""
-    if isinstance(data, np.ndarray | np.generic | Tensor):
+    if isinstance(data, (np.ndarray, np.generic, Tensor)):
         if dtype is None and data.dtype in ELEMENT_TYPES:
             return np.array(data, order="C")
         return np.array(data, to_dtype(data.dtype.name if dtype is None else dtype), order="C")

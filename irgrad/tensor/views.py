@@ -48,7 +48,7 @@ def viewing(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
-        options = {name: _frozen(option) for name, option in kwargs.items()}
+        options = kwargs and {name: _frozen(option) for name, option in kwargs.items()}
         source = args[0] if args else options.pop("x", options.pop("input", None))
         if isinstance(source, Tensor) and has_views():
             others = tuple(map(_frozen, args[1:]))

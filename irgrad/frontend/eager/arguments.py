@@ -18,7 +18,8 @@ Arguments = tuple[tuple, dict[str, Any]]
 _OPTIONS = ("axis", "axes", "shape")
 _OPERANDS = ("Value", "Tensor", "Any", "empty")
 """Words in the annotation of a parameter that may take a tensor. The last is for having none."""
-_PLAIN = (type(None), str, bool, type(...))
+_PLAIN = {type(None), str, bool, type(...)}
+_INT_LIMIT = 2**31
 
 
 def describe(argument: Any, key: list[Any], tensors: list[Tensor], numbers: list[Any]) -> None:
@@ -26,13 +27,13 @@ def describe(argument: Any, key: list[Any], tensors: list[Tensor], numbers: list
     kind = type(argument)
     if kind in _PLAIN:
         key.append(argument)
-    elif _is_number(argument):
+    elif (kind is int and -_INT_LIMIT <= argument < _INT_LIMIT) or _is_number(argument):
         numbers.append(argument)
         key.append(kind)
     elif isinstance(argument, Tensor):
         tensors.append(argument)
         key.append(id(argument.spec) if argument.stop_gradient else -id(argument.spec))
-    elif isinstance(argument, list | tuple):
+    elif isinstance(argument, (list, tuple)):
         key += kind, str(len(argument))
         for item in argument:
             describe(item, key, tensors, numbers)
@@ -52,7 +53,7 @@ def describe(argument: Any, key: list[Any], tensors: list[Tensor], numbers: list
 def _is_number(argument: Any) -> bool:
     """Those that equality would confuse, or that int32 cannot hold, stay part of the key."""
     if isinstance(argument, (int, np.integer)):
-        return -(2**31) <= int(argument) < 2**31
+        return -_INT_LIMIT <= int(argument) < _INT_LIMIT
     if isinstance(argument, (float, np.floating)):
         return not math.isnan(argument) if argument else math.copysign(1, argument) > 0
     return False

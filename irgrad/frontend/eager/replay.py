@@ -65,6 +65,7 @@ class Replay(Callee):
         calls = needed_calls(rehearsal.calls, is_dead)
         self._calls = [call for call in calls if not isinstance(call[0], _Operands)]
         self.fixed_results, self.result_count = tuple(x.spec for x in results), len(results)
+        self.location = next(filter(None, (call[0].location for call in self._calls)), None)
 
     def _through(self, operands: Sequence[Any], call: Callable[[Callee, list], list]) -> list:
         values = dict(enumerate(operands))

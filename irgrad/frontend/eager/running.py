@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Sequence
 from functools import partial
+from operator import not_
 from typing import TYPE_CHECKING
+from weakref import ref
 
 import numpy as np
 
@@ -24,13 +26,15 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 256
 MAX_SIGHTINGS = 1 << 16
-MAX_PATIENCE = 32
-"""The most times that one trace is interpreted."""
+PAYING_RUNS = 30
+"""So many runs make up for compiling a trace."""
+ELEMENTS_FOR_A_COMPILE = 200_000
+"""The interpreter takes about as long over a result of this size as compiling its call does."""
 
 _steps: dict[tuple, Steps] = {}
 _sightings: Counter[int] = Counter()
-_variants: Counter[int] = Counter()
-"""How many traces have been compiled that begin at one line of the user's."""
+_recent: defaultdict[int, deque[ref[Steps]]] = defaultdict(partial(deque, maxlen=8))
+"""The traces that were last compiled, by the user's line that they begin at."""
 
 
 def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) -> None:
@@ -38,7 +42,7 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
 
     It empties `calls` and `arrays` when it is done, even if it then raises.
     """
-    key = tuple(calls), tuple([slot is None for slot in slots])
+    key = tuple(calls), tuple(map(not_, slots))
     if (steps := _steps.get(key) or _compiled_if_due(key)) is not None:
         try:
             step = steps.for_arrays(arrays)
@@ -51,22 +55,32 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
 
 
 def _compiled_if_due(key: tuple) -> Steps | None:
-    """Code whose traces keep differing has to show more repeats of each."""
     calls, is_dead = key
     if all(is_dead):
         return None
     if len(_sightings) >= MAX_SIGHTINGS:
         _sightings.clear()
-        _variants.clear()
-    digest, line = hash(key), id(calls[0][0].location)
-    _sightings[digest] += 1
-    if _sightings[digest] <= min(2 ** max(_variants[line] - 3, 0), MAX_PATIENCE):
+        _recent.clear()
+    _sightings[digest := hash(key)] += 1
+    line = next((id(call[0].location) for call in calls if call[0].location), 0)
+    if _sightings[digest] <= _patience(calls, _recent[line]):
         return None
-    _variants[line] += 1
     if len(_steps) >= MAX_STEPS:
         _steps.pop(next(iter(_steps)), None)
     _steps[key] = steps = Steps(calls, is_dead, Step)
+    _recent[line].append(ref(steps))
     return steps
+
+
+def _patience(calls: Sequence[tuple], recent: Iterable[ref[Steps]]) -> int:
+    """How often to interpret a trace. It counts, and takes no times, so that runs repeat exactly.
+
+    Code whose compiled traces have seldom come again must show more repeats, unless its tensors are
+    so large that interpreting costs as much as compiling.
+    """
+    wasted = sum((steps := each()) is None or steps.runs < PAYING_RUNS for each in recent)
+    elements = sum(spec.count for call in calls for spec in call[0].fixed_results or ())
+    return min(2 ** max(wasted - 3, 0), 1 + len(calls) * ELEMENTS_FOR_A_COMPILE // (elements + 1))
 
 
 def require_finite(callee: Callee, results: Iterable[np.ndarray]) -> None:

@@ -56,17 +56,20 @@ class Steps:
         self._general: Step | None = None
         self._declared: list[TensorSpec] = []
         self._last: tuple = ()
-        self._runs = 0
+        self._streak = self.runs = 0
 
     def for_arrays(self, arrays: Sequence[np.ndarray]) -> Step:
-        shapes = tuple([arrays[at].shape for at in self._loose])
+        self.runs += 1
+        shapes = tuple([arrays[at].shape for at in self._loose]) if self._loose else ()
         return self._exact.get(shapes) or self._for_new(shapes, arrays)
 
     def _for_new(self, shapes: tuple, arrays: Sequence[np.ndarray]) -> Step:
-        self._last, self._runs = shapes, self._runs + 1 if shapes == self._last else 1
+        self._last, self._streak = shapes, self._streak + 1 if shapes == self._last else 1
         specs = list(map(TensorSpec.of, arrays))
         loose = [specs[at] for at in self._loose]
-        if not self._exact or (self._runs > self.STEADY_RUNS and len(self._exact) < self.MAX_EXACT):
+        if not self._exact or (
+            self._streak > self.STEADY_RUNS and len(self._exact) < self.MAX_EXACT
+        ):
             self._declared = self._declared or loose
             self._exact[shapes] = self._make(self._calls, specs, self._is_dead)
             return self._exact[shapes]
@@ -133,7 +136,9 @@ class Step:
         """As `running.run`. An error leaves all as it was."""
         state, is_done = self.writable(arrays)
         try:
-            results = self.compiled.run([arrays[at] for at in self.inputs], (*state, is_done), log)
+            results = self.compiled.run(
+                [*map(arrays.__getitem__, self.inputs)], (*state, is_done), log
+            )
         except BaseException:
             if np.asarray(is_done):  # Ctrl-C came after the writes, so the old values are gone
                 self._settle(calls, arrays, slots, state, None)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from copy import copy
 from itertools import count
+from operator import call
 from typing import Any
 from weakref import ref
 
@@ -107,12 +108,11 @@ class Trace:
 
     def ends_before(self, callee: Callee) -> bool:
         """Cuts come where a loop begins again, so that the pieces recur."""
-        if self.limit == 0 and callee.starts_step:
-            return True
-        if 0 < self.limit < MAX_CALLS // 2 and any(call[0].starts_step for call in self.calls):
+        if self.limit == 0:
+            return callee.starts_step or len(self.calls) >= MAX_CALLS
+        if self.limit < MAX_CALLS // 2 and any(call[0].starts_step for call in self.calls):
             self.limit = MAX_CALLS // 2
-        most = 2 * self.limit or MAX_CALLS
-        return len(self.calls) >= (most // 2 if callee is self.calls[0][0] else most)
+        return len(self.calls) >= (1 if callee is self.calls[0][0] else 2) * self.limit
 
     def run(self) -> None:
         """Gives each live slot its array or its error. If interrupted, it can be run again."""
@@ -122,7 +122,7 @@ class Trace:
             self.is_closed = self.is_running = True
             try:
                 if self.calls:
-                    self.settle([slot() for slot in self.slots])
+                    self.settle([*map(call, self.slots)])
             finally:
                 self.is_running = False
 
@@ -148,7 +148,8 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
             return placed
         if at_once or specs is None:
             return list(map(holding, running.run_alone(callee, [x.read() for x in operands])))
-    trace = current.trace
+    if (trace := current.trace).is_closed:
+        trace = current.trace = Trace()
     with trace.lock:
         calls = trace.calls
         if trace.is_closed or (len(calls) >= trace.limit and trace.ends_before(callee)):
@@ -156,16 +157,16 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
             if not trace.is_closed:
                 trace.run()
         else:
-            call: list = [callee]
+            entry: list = [callee]
             for slot in operands:
                 if slot.trace is trace:
-                    call.append(slot.index)
+                    entry.append(slot.index)
                 elif (array := slot.array) is None:
                     break
                 elif (place := trace.places.get(id(array))) is not None:
-                    call.append(place)
+                    entry.append(place)
                 else:
-                    call.append(place := ~len(trace.arrays))
+                    entry.append(place := ~len(trace.arrays))
                     trace.arrays.append(array)
                     trace.places[id(array)] = place
             else:
@@ -178,7 +179,7 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
                     slot.index = len(slots)
                     slots.append(ref(slot))
                     results.append(slot)
-                calls.append(tuple(call))
+                calls.append(tuple(entry))
                 return results
     return record(callee, [slot.as_operand(current.trace) for slot in operands])
 

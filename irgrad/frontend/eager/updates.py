@@ -23,10 +23,10 @@ def parts_of(gradient: Tensor) -> list[Tensor]:
 
 
 def takes(update: Captured, parts: Sequence[Tensor]) -> bool:
-    return all(
-        declared is part.spec or _covering(declared, part.spec) == declared
-        for declared, part in zip(update.template.inputs, parts, strict=False)
-    )
+    for declared, part in zip(update.template.inputs, parts, strict=False):
+        if declared is not part.spec and _covering(declared, part.spec) != declared:
+            return False
+    return True
 
 
 def _covering(earlier: TensorSpec | None, spec: TensorSpec) -> TensorSpec:
