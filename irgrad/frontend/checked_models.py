@@ -10,6 +10,7 @@ from irgrad.dialects.specs import TensorSpec
 from irgrad.engine.interpreter import interpret
 from irgrad.frontend.backward import gradients, require_tensors
 from irgrad.frontend.copying import export, input_names
+from irgrad.frontend.eager.devices import on_current_device
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.generator import process_generator, state_array
@@ -105,7 +106,8 @@ class Eager(Model):
 
     def _call(self, compute: Callable[[dict[str, Tensor]], Any], changed: Arrays) -> Any:
         arrays = (self.arrays | changed).items()
-        tensors = {name: tensor_of(holding(np.array(x, order="C"))) for name, x in arrays}
+        slots = {name: on_current_device(holding(np.array(x, order="C"))) for name, x in arrays}
+        tensors = {name: tensor_of(slot) for name, slot in slots.items()}
         for name in self.variables:
             tensors[name].stop_gradient = False
         state = process_generator.get_state()

@@ -7,6 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.op import Op
+from irgrad.dialects.specs import kind_of
 from irgrad.dialects.state import SetParameterOp
 from irgrad.engine.interpreter import interpret
 from irgrad.frontend.plan import Plan
@@ -56,7 +57,7 @@ class _Blame:
 
 def _computes(operands: Sequence[np.ndarray]) -> bool:
     """False for inputs, parameters and constants, which may hold an infinity on purpose."""
-    return any(x.dtype.kind == "f" for x in operands)
+    return any(kind_of(x.dtype) == "f" for x in operands)
 
 
 def run_checked(plan: Plan, inputs: list[np.ndarray], scope: Scope) -> list[np.ndarray]:

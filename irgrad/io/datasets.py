@@ -58,7 +58,8 @@ class TensorDataset(Dataset[tuple]):
 
     def __init__(self, tensors: Sequence[Any]) -> None:
         _require_one_length("tensors", tensors)
-        self.tensors = tensors
+        # A sample is read on the host, where workers can reach it too.
+        self.tensors = [x.cpu() if isinstance(x, Tensor) else x for x in tensors]
 
     def __getitem__(self, idx: Any) -> tuple:
         return tuple([_row(each, idx) for each in self.tensors])

@@ -7,12 +7,14 @@ from irgrad.frontend.arguments import as_list
 from irgrad.frontend.mode import process
 from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Tensor
+from irgrad.frontend.transfers import transfer
 from irgrad.io.batches import adopt, map_fields
 
 
 class Delivery:
     def __init__(self, feed_list: Sequence[Tensor] | None, places: Any, return_list: bool) -> None:
-        if len([to_place(place) for place in as_list(places)]) > 1:
+        self._places = [to_place(place) for place in as_list(places)]
+        if len(self._places) > 1:
             raise NotImplementedError("a loader serves one place: start a process for each")
         self.inputs: list[Tensor] = as_list(feed_list)
         if not all(isinstance(each, Tensor) for each in self.inputs):
@@ -24,7 +26,12 @@ class Delivery:
     def __call__(self, batch: Any) -> Any:
         if self._is_feed:
             return [self.named(batch)]
-        return batch if process.is_static else map_fields(adopt, batch)
+        return batch if process.is_static else map_fields(self._placed, batch)
+
+    def _placed(self, field: Any) -> Any:
+        """An array as a tensor in the loader's place. Its copy to a GPU is not waited for."""
+        place = self._places[0] if self._places else to_place(None)
+        return transfer(tensor, place) if isinstance(tensor := adopt(field), Tensor) else field
 
     def named(self, batch: Any) -> dict[str, Any]:
         """The fields by the names of the inputs. A dict that has those names is matched by them."""

@@ -17,6 +17,7 @@ import numpy as np
 
 from irgrad.frontend.generator import seed
 from irgrad.frontend.mode import disable_static
+from irgrad.frontend.places import set_device
 from irgrad.io.channel import Channel
 from irgrad.io.fetching import Fetcher, Signal
 from irgrad_runtime.pool import use_one_thread
@@ -83,6 +84,7 @@ def serve(
 
 def _settle_in(info: WorkerInfo) -> None:
     global _info
+    set_device("cpu")  # a forked process cannot use its parent's GPU
     _info = info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then hangs up
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

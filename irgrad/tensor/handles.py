@@ -9,14 +9,15 @@ import numpy as np
 
 from irgrad.dialects.errors import ShapeError
 from irgrad.frontend import gradients, names
+from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.eager.devices import beside
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.eager.writes import version_of
-from irgrad.frontend.places import CPUPlace, CUDAPinnedPlace, place_of, require_gpu
+from irgrad.frontend.places import CPUPlace, CUDAPinnedPlace, Place, place_of, require_gpu, to_place
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.transfers import find_place, transfer
-from irgrad.tensor.creation import detach
+from irgrad.tensor.creation import cast, detach
 from irgrad.tensor.manipulation import reshape
 
 _OF_THE_GRAPH = ("_slot", "_origin", "_grad", "_hooks", "_view")
@@ -94,6 +95,23 @@ class _Members(Tensor):
     def cuda(self, device_id: int | None = None, blocking: bool = True) -> Tensor:
         """The tensor on a GPU. Without `blocking`, the copy may only be queued."""
         return transfer(self, place_of(require_gpu(device_id)), blocking)
+
+    def to(
+        self, *wanted: Any, device: Any = None, dtype: Any = None, blocking: bool = True
+    ) -> Tensor:
+        """The tensor in a place and of a dtype. Those, or a tensor to match, come in any order."""
+        for each in wanted:
+            if isinstance(each, Tensor):
+                device, dtype = each.place, each.dtype
+            elif isinstance(each, bool):
+                blocking = each
+            elif isinstance(each, Place) or str(each).startswith(("cpu", "gpu", "cuda")):
+                device = each
+            else:
+                dtype = each
+        chosen = to_dtype(dtype, self.dtype)
+        converted = self if chosen == self.dtype else cast(self, chosen)
+        return converted if device is None else transfer(converted, to_place(device), blocking)
 
     def pin_memory(self) -> Tensor:
         """The tensor in host memory that a GPU can copy from by itself."""

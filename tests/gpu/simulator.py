@@ -1,14 +1,18 @@
 """A CUDA driver for tests, whose GPU is this machine's processor.
 
 The real runtime calls it, and it runs the very LLVM functions that would have become PTX. New
-memory is filled with NaN, and a write just past a buffer fails the launch.
+memory is filled with NaN, and a write just past a buffer fails the launch. Queued work is done
+as late as it can be: when the host, or another stream, waits for it.
 """
 
 import ctypes
 import itertools
+import math
 import re
+import threading
 import time
-from functools import cache
+from collections import defaultdict, deque
+from functools import cache, partial
 from pathlib import Path
 from string import Template
 
@@ -27,7 +31,7 @@ from irgrad_runtime.memory import aligned_empty
 
 STACK_BYTES = 1 << 16
 FENCE_BYTES = 256
-OUT_OF_MEMORY, NO_DEVICE, LAUNCH_FAILED = 2, 100, 719
+OUT_OF_MEMORY, NO_DEVICE, NOT_READY, LAUNCH_FAILED = 2, 100, 600, 719
 
 
 def _parameters(source):
@@ -96,7 +100,10 @@ class SimulatedCuda:
         self.objects, self.buffers = {}, {}
         self.calls, self.edges = [], set()
         self.queued = []
-        """The graph launches and the waits of each stream. All work is done at once."""
+        """The graph launches and the waits of each stream."""
+        self._pending = defaultdict(deque)
+        self._tickets, self._fault = itertools.count(), 0
+        self._lock = threading.RLock()
         self._handles = itertools.count(1)
         self._stacks = aligned_empty(((abi.BLOCK_THREADS + 1) * STACK_BYTES,), np.dtype("uint8"))
         for name, types in (driver.SIGNATURES | {"cuDriverGetVersion": [ctypes.c_void_p]}).items():
@@ -107,7 +114,8 @@ class SimulatedCuda:
 
         def answer(*arguments):
             self.calls.append(name)
-            return method(*arguments) or 0
+            with self._lock:
+                return method(*arguments) or 0
 
         return answer
 
@@ -126,21 +134,44 @@ class SimulatedCuda:
 
     _DevicePrimaryCtxRetain = _StreamCreateWithPriority = _EventCreate = _create
     _StreamDestroy = _EventDestroy = _drop
-    _EventQuery = _EventSynchronize = _use
     _LinkDestroy = _ModuleUnload = _GraphDestroy = _GraphExecDestroy = _drop
-    _CtxSetCurrent = _StreamQuery = _StreamSynchronize = _use
+    _CtxSetCurrent = _use
+
+    def _queue(self, stream, work):
+        self._pending[stream].append((ticket := next(self._tickets), work))
+        return ticket
+
+    def _finish(self, stream, last=math.inf):
+        """Does a stream's work up to a ticket. A fault lasts, as on a GPU."""
+        pending = self._pending[stream]
+        while pending and pending[0][0] <= last:
+            self._fault = pending.popleft()[1]() or self._fault
+        return self._fault
+
+    _StreamQuery = _StreamSynchronize = _finish
 
     def _CtxSynchronize(self):
-        pass
+        return max(map(self._finish, list(self._pending)), default=0)
 
     def _EventRecord(self, event, stream):
-        self.objects[event] = stream, time.perf_counter()
+        times = []
+        ticket = self._queue(stream, lambda: times.append(time.perf_counter()))
+        self.objects[event] = stream, ticket, times
+
+    def _EventQuery(self, event):
+        return 0 if self.objects[event][2] else NOT_READY
+
+    def _EventSynchronize(self, event):
+        return self._finish(*self.objects[event][:2])
 
     def _EventElapsedTime(self, result, start, end):
-        _put(result, 1000 * (self.objects[end][1] - self.objects[start][1]), ctypes.c_float)
+        if not all(times := [self.objects[event][2] for event in (start, end)]):
+            return NOT_READY
+        return _put(result, 1000 * (times[1][0] - times[0][0]), ctypes.c_float)
 
     def _StreamWaitEvent(self, stream, event, flags):
         self.queued.append((stream, "wait", self.objects[event][0]))
+        self._queue(stream, partial(self._finish, *self.objects[event][:2]))
 
     def _DriverGetVersion(self, result):
         _put(result, self.version, ctypes.c_int)
@@ -172,11 +203,15 @@ class SimulatedCuda:
     def _MemFree(self, address):
         self.free_bytes += len(self.buffers.pop(address)) - FENCE_BYTES
 
-    def _MemcpyHtoDAsync(self, target, source, size, stream):
-        ctypes.memmove(target, source, size)
-
     _MemHostAlloc, _MemFreeHost = _MemAlloc, _MemFree
-    _MemcpyDtoHAsync = _MemcpyDtoDAsync = _MemcpyHtoDAsync
+
+    def _MemcpyDtoDAsync(self, target, source, size, stream):
+        def copy():
+            ctypes.memmove(target, source, size)
+
+        self._queue(stream, copy)
+
+    _MemcpyHtoDAsync = _MemcpyDtoHAsync = _MemcpyDtoDAsync
 
     def _LinkCreate(self, count, options, values, result):
         self._new(result)
@@ -214,7 +249,10 @@ class SimulatedCuda:
 
     def _GraphLaunch(self, graph, stream):
         self.queued.append((stream, "launch"))
-        for run, blocks, words in self.objects[graph]:
+        self._queue(stream, partial(self._run, self.objects[graph]))
+
+    def _run(self, nodes):
+        for run, blocks, words in nodes:
             places = words.ctypes.data + 8 * np.arange(len(words))
             if not run(blocks, places.ctypes.data, self._stacks.ctypes.data):
                 return LAUNCH_FAILED

@@ -108,6 +108,31 @@ def test_a_step_leaves_its_tensors_on_the_device(simulate):
     assert last == [*copies[:2], "cuGraphLaunch", copies[2]]
 
 
+def test_to_takes_a_place_and_a_dtype(cuda):
+    x = paddle.to_tensor(X)
+    half = x.to("gpu", "float16")
+    for each in (half, x.to(half), x.to(dtype=paddle.float16, device="gpu:0", blocking=False)):
+        assert (each.place, each.dtype, each.tolist()) == (
+            paddle.CUDAPlace(0),
+            "float16",
+            X.tolist(),
+        )
+    assert x.to("cpu") is x and half.to("float64").place == half.place
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_loader_delivers_to_the_device(cuda, workers):
+    def collate(samples):
+        return paddle.to_tensor([row.numpy() for (row,) in samples]) * 2
+
+    gpu = paddle.set_device("gpu")
+    rows = paddle.io.TensorDataset([paddle.to_tensor(X)])
+    (batch,) = paddle.io.DataLoader(rows, batch_size=2, num_workers=workers, collate_fn=collate)
+    ((on_host,),) = paddle.io.DataLoader(rows, batch_size=2, places="cpu")
+    assert (batch.place, on_host.place, batch.tolist()) == (gpu, CPU, (2 * X).tolist())
+
+
 def test_sizes_from_data(cuda):
     x = paddle.to_tensor(X, place="gpu")
     chosen = x[x > 2]

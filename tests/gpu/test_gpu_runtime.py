@@ -136,7 +136,7 @@ def test_a_step_is_one_graph_launch(simulate):
     gc.collect()
     library.calls.clear()
     function([X])
-    assert library.calls == ["cuCtxSetCurrent", "cuGraphLaunch"]
+    assert library.calls == ["cuCtxSetCurrent", "cuGraphLaunch", "cuCtxSetCurrent", "cuStreamQuery"]
 
 
 def test_compiled_kernels_are_cached_and_their_memory_is_freed(simulate):

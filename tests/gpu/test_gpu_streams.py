@@ -66,6 +66,7 @@ def test_async_read_gathers_rows(cuda):
 def test_async_read_neither_waits_nor_allocates(simulate):
     library, source = simulate(), paddle.to_tensor(TABLE).pin_memory()
     for _ in range(2):
+        device.synchronize("gpu")
         library.calls.clear()
         device.async_read(source, paddle.to_tensor([1, 2]))
     assert not [name for name in library.calls if "Synchronize" in name or "Alloc" in name]
