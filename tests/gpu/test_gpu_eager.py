@@ -144,6 +144,8 @@ def test_a_bad_index_spoils_only_what_depends_on_it(cuda):
     bad, good = paddle.gather(x, paddle.to_tensor([5], place="gpu")), x + 1
     with pytest.raises(BadIndexError, match="eager.py:.*index 5 is out of range"):
         bad.numpy()
+    with pytest.raises(BadIndexError):
+        bad + x
     assert_array_equal((good * 2).numpy(), 2 * X + 2)
 
 

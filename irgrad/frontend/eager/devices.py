@@ -112,6 +112,9 @@ class DeviceTrace(Trace):
         super().__init__()
         self.device = device
 
+    def successor(self) -> Trace:
+        return DeviceTrace(self.device)
+
     def settle(self, slots: list[Any]) -> None:
         calls, arrays, is_dead = self.calls, self.arrays, tuple([x is None for x in slots])
         if not all(is_dead):
@@ -151,6 +154,8 @@ def _demands(callee: Callee, operands: Sequence[Slot]) -> Iterator[tuple[Device 
     """
     updated = [old for old, _ in callee.updates]
     for at, slot in enumerate(operands):
+        if isinstance(slot, DeviceSlot) and slot.device is None:
+            slot.held()  # raises the error that spoilt it
         if not (isinstance(slot, Loose) or _is_cleared(slot)):
             device = device_of(slot)
             yield device, device is not None or bool(slot.spec.rank and at not in updated)

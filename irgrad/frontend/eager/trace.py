@@ -126,6 +126,9 @@ class Trace:
             finally:
                 self.is_running = False
 
+    def successor(self) -> Trace:
+        return Trace()
+
     def settle(self, slots: list[Slot | None]) -> None:
         running.run(self.calls, self.arrays, slots)
 
@@ -149,7 +152,7 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
         if at_once or specs is None:
             return list(map(holding, running.run_alone(callee, [x.read() for x in operands])))
     if (trace := current.trace).is_closed:
-        trace = current.trace = Trace()
+        trace = current.trace = trace.successor()
     with trace.lock:
         calls = trace.calls
         if trace.is_closed or (len(calls) >= trace.limit and trace.ends_before(callee)):
