@@ -3,6 +3,7 @@
 import numpy as _np
 
 from irgrad import autograd as autograd
+from irgrad import callbacks as callbacks
 from irgrad import device as device
 from irgrad import distributed as distributed
 from irgrad import func as func
@@ -18,7 +19,9 @@ from irgrad import profiler as profiler
 from irgrad import reader as reader
 from irgrad import regularizer as regularizer
 from irgrad import static as static
+from irgrad import text as text
 from irgrad import utils as utils
+from irgrad import vision as vision
 from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype
@@ -42,6 +45,9 @@ from irgrad.frontend.places import get_device as get_device
 from irgrad.frontend.places import is_compiled_with_cuda as is_compiled_with_cuda
 from irgrad.frontend.places import set_device as set_device
 from irgrad.frontend.tensor import Tensor as Tensor
+from irgrad.hapi.model import Model as Model
+from irgrad.hapi.summaries import flops as flops
+from irgrad.hapi.summaries import summary as summary
 from irgrad.nn.parameters import ParamAttr as ParamAttr
 from irgrad.nn.parameters import create_parameter as create_parameter
 from irgrad.reader import batch as batch

@@ -15,6 +15,7 @@ from irgrad.io.generator_loader import EOFException
 from irgrad.io.loader import DataLoader
 from irgrad.io.samplers import (
     BatchSampler,
+    DistributedBatchSampler,
     RandomSampler,
     Sampler,
     SequenceSampler,
@@ -30,6 +31,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedBatchSampler",
     "EOFException",
     "IterableDataset",
     "RandomSampler",

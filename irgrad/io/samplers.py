@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from irgrad.frontend.arguments import require_count
+from irgrad.frontend.arguments import require_choice, require_count
 from irgrad.io.datasets import require_indexed, seeded_permutation
 from irgrad.reader import batched
 
@@ -136,3 +136,46 @@ class BatchSampler(Sampler[list[int]]):
 def count_batches(samples: int, batch_size: int, drop_last: bool) -> int:
     whole, rest = divmod(samples, batch_size)
     return whole + (rest > 0 and not drop_last)
+
+
+class DistributedBatchSampler(BatchSampler):
+    """The batches of one of `num_replicas` processes. The order depends only on the epoch.
+
+    The first samples are repeated at the end, so that all the processes have as many.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = False,
+        drop_last: bool = False,
+    ) -> None:
+        super().__init__(dataset, batch_size=batch_size, drop_last=drop_last)
+        self.dataset, self.shuffle, self.epoch = dataset, shuffle, 0
+        self.nranks = 1 if num_replicas is None else num_replicas
+        self.local_rank = 0 if rank is None else rank
+        require_count(num_replicas=self.nranks)
+        require_choice("rank", self.local_rank, range(self.nranks))
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next order. Otherwise each shuffled pass counts as one epoch."""
+        self.epoch = epoch
+
+    @property
+    def num_samples(self) -> int:
+        return -(-len(self.dataset) // self.nranks)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.resize(np.arange(len(self.dataset)), self.num_samples * self.nranks)
+        if self.shuffle:
+            np.random.RandomState(self.epoch).shuffle(order)
+            self.epoch += 1
+        for joined in batched(order.tolist(), self.batch_size * self.nranks, self.drop_last):
+            share = len(joined) // self.nranks
+            yield joined[self.local_rank * share :][:share]
+
+    def __len__(self) -> int:
+        return count_batches(self.num_samples, self.batch_size, self.drop_last)

@@ -1,7 +1,6 @@
 """`jit.save` and `jit.load`, in the format of `static.save_inference_model`."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from irgrad.frontend import saving
@@ -13,7 +12,7 @@ from irgrad.jit.arguments import checked_specs
 from irgrad.jit.function import StaticFunction, record_for
 from irgrad.jit.recording import Recording
 from irgrad.jit.translated import TranslatedLayer
-from irgrad.nn.layer import Layer
+from irgrad.nn.layer import Layer, evaluating
 from irgrad.static.io import PathLike, file_for
 
 
@@ -27,7 +26,7 @@ def save(
     reject(**configs)
     require_callable(layer=layer)
     file, call = file_for(path, "inference"), _signature(layer, checked_specs(input_spec))
-    with _evaluating(layer), enable_grad():
+    with evaluating(_layers_of(layer)), enable_grad():
         recording = record_for(layer, call, copies_results=True)
     saving.write_file(file, _packed(recording))
 
@@ -52,19 +51,10 @@ def _signature(layer: Any, specs: list[Any] | None) -> tuple:
     return tuple(specs), {}
 
 
-@contextmanager
-def _evaluating(saved: Any) -> Iterator[None]:
+def _layers_of(saved: Any) -> list[Layer]:
     function = saved.dygraph_function if isinstance(saved, StaticFunction) else saved
     owner = getattr(function, "__self__", function)
-    layers = owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
-    modes = [layer.training for layer in layers]
-    for layer in layers:
-        layer.training = False
-    try:
-        yield
-    finally:
-        for layer, mode in zip(layers, modes, strict=True):
-            layer.training = mode
+    return owner.sublayers(include_self=True) if isinstance(owner, Layer) else []
 
 
 def _packed(recording: Recording) -> saving.Saved:

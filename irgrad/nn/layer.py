@@ -36,6 +36,19 @@ def layers_named(name: str | None) -> Iterator[None]:
         _given_name = outer
 
 
+@contextmanager
+def evaluating(layers: Sequence[Layer]) -> Iterator[None]:
+    """Clears `training` in each layer inside the block."""
+    modes = [layer.training for layer in layers]
+    for layer in layers:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer, mode in zip(layers, modes, strict=True):
+            layer.training = mode
+
+
 def titled(layer_class: type[Layer], title: str, summary: str) -> Any:
     """Gives a class that a function has made its public name and docstring."""
     layer_class.__name__ = layer_class.__qualname__ = title

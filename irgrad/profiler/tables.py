@@ -81,10 +81,10 @@ def format_tables(timeline: Timeline, order: SortedKeys, op_detail: bool, unit: 
         details = [source, total.summary, shorten(" ".join(names), 60, placeholder=" ...")]
         rows.append([*times(total), f"{time / max(whole, 1):.1%}", *speeds, *details])
     tables = [["Span", *timing], *map(times, spans)], [r if op_detail else r[:-2] for r in rows]
-    return "\n\n".join(_aligned(table, numbers=range(1, 9)) for table in tables)
+    return "\n\n".join(aligned(table, numbers=range(1, 9)) for table in tables)
 
 
-def _aligned(rows: Sequence[Sequence[str]], numbers: range) -> str:
+def aligned(rows: Sequence[Sequence[str]], numbers: range) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = (
         "  ".join(

@@ -132,3 +132,16 @@ def test_a_buffer_is_bounded_and_its_thread_ends_with_it():
     del samples
     thread.join(10)
     assert not thread.is_alive() and next(source) <= 6
+
+
+def test_ranks_share_out_each_joined_batch():
+    def epochs(rank, **options):
+        sampler = io.DistributedBatchSampler(range(9), 2, num_replicas=2, rank=rank, **options)
+        first = list(sampler)
+        assert len(sampler) == len(first)
+        return first, list(sampler)
+
+    assert epochs(0)[0] == [[0, 1], [4, 5], [8]] and epochs(1)[0] == [[2, 3], [6, 7], [0]]
+    assert epochs(1, drop_last=True)[0] == [[2, 3], [6, 7]]
+    (a, later), (b, _) = epochs(0, shuffle=True), epochs(1, shuffle=True)
+    assert set(chain(*a, *b)) == set(range(9)) and later != a

@@ -1,0 +1,1 @@
+"""The high-level API: `Model`, `summary` and `flops`."""

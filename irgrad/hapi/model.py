@@ -1,0 +1,314 @@
+"""`Model`, which trains, evaluates and runs a network."""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from irgrad import jit
+from irgrad.callbacks.base import Logs
+from irgrad.callbacks.broadcast import Broadcast
+from irgrad.frontend.arguments import as_list, reject, require_callable, require_count
+from irgrad.frontend.mode import in_dynamic_mode, no_grad
+from irgrad.frontend.nests import leaves
+from irgrad.frontend.tensor import Parameter, Tensor
+from irgrad.hapi import checkpoints
+from irgrad.hapi.summaries import summary
+from irgrad.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
+from irgrad.metric import Metric
+from irgrad.nn.layer import Layer, require_instance
+from irgrad.static.input_spec import InputSpec
+from irgrad.tensor.creation import to_tensor
+
+PathLike = str | os.PathLike[str]
+
+
+class Model:
+    """`inputs` and `labels` are `InputSpec`s, and tell which fields of a batch are which.
+
+    Without them, the first fields are the arguments of `network.forward`, and the rest are labels.
+    """
+
+    def __init__(self, network: Layer, inputs: Any = None, labels: Any = None) -> None:
+        require_instance(network, Layer, "Layer")
+        if not in_dynamic_mode():
+            raise RuntimeError("Model needs eager mode, in which its steps are compiled too")
+        self.network, self.mode, self.stop_training = network, "train", False
+        if isinstance(inputs, dict):
+            inputs = [inputs[name] for name in _argument_names(network)]
+        self._inputs, self._labels = as_list(inputs), as_list(labels)
+        for spec in (*self._inputs, *self._labels):
+            require_instance(spec, InputSpec, "static.InputSpec")
+        self._last_specs: list[Any] = []
+        self.prepare()
+
+    def prepare(
+        self,
+        optimizer: Any = None,
+        loss: Callable[..., Any] | None = None,
+        metrics: Any = None,
+        amp_configs: Any = None,
+    ) -> None:
+        """`loss` and each metric's `compute` get the outputs of the network and then the labels."""
+        reject(amp_configs=amp_configs)
+        require_callable(optional=True, loss=loss)
+        for metric in as_list(metrics):
+            require_instance(metric, Metric, "metric.Metric")
+        self._optimizer, self._loss, self._metrics = optimizer, loss, as_list(metrics)
+
+    def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
+        """Those of the network."""
+        return self.network.parameters(include_sublayers)
+
+    def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
+        """`irgrad.summary` of the network, by default for the model's `inputs`."""
+        return summary(self.network, input_size or self._inputs or None, dtype)
+
+    def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
+        """One step. It gives the losses, or `(losses, metrics)` if there are metrics.
+
+        Without `update` the gradients only add up, until a step that has it.
+        """
+        if self._optimizer is None or self._loss is None:
+            raise RuntimeError("training needs prepare(optimizer, loss) first")
+        values = self._forward("train", inputs) + _tensors(labels)
+        losses = as_list(self._loss(*values))
+        sum(losses[1:], losses[0]).backward()
+        if update:
+            self._update()
+        return self._results(losses, values)
+
+    @no_grad
+    def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
+        """The losses, the metrics, or `(losses, metrics)`, as the model has them."""
+        values = self._forward("eval", inputs) + _tensors(labels)
+        return self._results([] if self._loss is None else as_list(self._loss(*values)), values)
+
+    @no_grad
+    def predict_batch(self, inputs: Any) -> list[np.ndarray]:
+        """The outputs of the network."""
+        return [output.numpy() for output in leaves(self._forward("test", inputs))]
+
+    def _forward(self, mode: str, inputs: Any) -> list[Any]:
+        self.mode = mode
+        if mode == "train":
+            self.network.train()
+        else:
+            self.network.eval()
+        tensors = _tensors(inputs)
+        self._last_specs = [each.spec for each in tensors]
+        return as_list(self.network(*tensors))
+
+    def _update(self) -> None:
+        self._optimizer.step()
+        self.network.clear_gradients()
+        self._optimizer.clear_grad()  # it may also train the parameters of the loss
+
+    def _results(self, losses: list[Tensor], values: list[Any]) -> Any:
+        """Nothing is read before all is recorded, so that a step runs as one compiled trace."""
+        with no_grad():
+            computed = [as_list(metric.compute(*values)) for metric in self._metrics]
+        values.clear()  # what nothing holds need not be stored
+        numbers = [loss.numpy() for loss in losses]
+        measures = [
+            metric.update(*map(np.asarray, arguments))
+            for metric, arguments in zip(self._metrics, computed, strict=True)
+        ]
+        return (numbers, measures) if numbers and measures else numbers or measures
+
+    def fit(
+        self,
+        train_data: Any = None,
+        eval_data: Any = None,
+        batch_size: int | tuple[int, int] = 1,
+        epochs: int = 1,
+        eval_freq: int = 1,
+        log_freq: int = 10,
+        save_dir: PathLike | None = None,
+        save_freq: int = 1,
+        verbose: int = 2,
+        drop_last: bool = False,
+        shuffle: bool = True,
+        num_workers: int = 0,
+        callbacks: Any = None,
+        accumulate_grad_batches: int = 1,
+        num_iters: int | None = None,
+    ) -> None:
+        """Trains on a `Dataset`, or on batches, for `epochs` or else for `num_iters` steps.
+
+        `batch_size` may be a pair, for training and for evaluation.
+        """
+        require_count(least=0, epochs=epochs)
+        require_count(eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
+        sizes = batch_size if isinstance(batch_size, list | tuple) else (batch_size, batch_size)
+        batches = _batches_of(train_data, sizes[0], num_workers, shuffle, drop_last)
+        if eval_data is not None:
+            eval_data = _batches_of(eval_data, sizes[1], num_workers)
+        steps, left = _count_steps(batches, num_iters), num_iters
+        if num_iters is not None and steps:
+            epochs = math.ceil(num_iters / steps)
+
+        hooks = Broadcast(callbacks, verbose, log_freq, save_freq, save_dir)
+        hooks.attach(self, epochs, steps, self._log_names(), evaluates=eval_data is not None)
+        self.stop_training = False
+        logs: Logs = {}
+        hooks.call("on_train_begin", logs)
+        for epoch in range(epochs):
+            hooks.call("on_epoch_begin", epoch, {})
+            logs = self._train_epoch(batches, left, accumulate_grad_batches, hooks)
+            hooks.call("on_epoch_end", epoch, logs)
+            if eval_data is not None and epoch % eval_freq == 0:
+                self._evaluate(eval_data, None, hooks)
+            left = left and left - logs["step"] - 1
+            if self.stop_training or left == 0:
+                break
+        hooks.call("on_train_end", logs)
+
+    def _train_epoch(
+        self, batches: Iterable[Any], limit: int | None, group: int, hooks: Broadcast
+    ) -> Logs:
+        logs: Logs = {}
+        steps, is_updated = _count_steps(batches, limit), True
+        for step, inputs, labels in self._steps("train", batches, limit, logs, hooks):
+            is_updated = (step + 1) % group == 0 or step + 1 == steps
+            self._log(logs, self.train_batch(inputs, labels, is_updated))
+        if not is_updated:  # a stream has ended within a group
+            self._update()
+        return logs
+
+    def evaluate(
+        self,
+        eval_data: Any,
+        batch_size: int = 1,
+        log_freq: int = 10,
+        verbose: int = 2,
+        num_workers: int = 0,
+        callbacks: Any = None,
+        num_iters: int | None = None,
+    ) -> Logs:
+        """Each metric over all the data, by name, and as `loss` the losses of the last batch."""
+        hooks = Broadcast(callbacks, verbose, log_freq)
+        hooks.attach(self, None, None, self._log_names())
+        logs = self._evaluate(_batches_of(eval_data, batch_size, num_workers), num_iters, hooks)
+        return {name: logs[name] for name in self._log_names()}
+
+    def _evaluate(self, batches: Iterable[Any], limit: int | None, hooks: Broadcast) -> Logs:
+        logs: Logs = {}
+        steps = _count_steps(batches, limit)
+        hooks.call("on_eval_begin", {"steps": steps, "metrics": self._log_names()})
+        for _, inputs, labels in self._steps("eval", batches, limit, logs, hooks):
+            self._log(logs, self.eval_batch(inputs, labels))
+        hooks.call("on_eval_end", logs)
+        return logs
+
+    def predict(
+        self,
+        test_data: Any,
+        batch_size: int = 1,
+        num_workers: int = 0,
+        stack_outputs: bool = False,
+        verbose: int = 1,
+        callbacks: Any = None,
+    ) -> list[Any]:
+        """For each output, its array for each batch, or with `stack_outputs` those end to end."""
+        batches, hooks = (
+            _batches_of(test_data, batch_size, num_workers),
+            Broadcast(callbacks, verbose),
+        )
+        hooks.attach(self, None, None, [])
+        logs: Logs = {}
+        hooks.call("on_predict_begin", {"steps": _count_steps(batches, None)})
+        steps = self._steps("predict", batches, None, logs, hooks)
+        outputs = list(zip(*(self.predict_batch(inputs) for _, inputs, _ in steps), strict=True))
+        hooks.call("on_predict_end", logs)
+        if stack_outputs:
+            return [np.concatenate(list(map(np.atleast_1d, each))) for each in outputs]
+        return outputs
+
+    def _steps(
+        self, mode: str, batches: Iterable[Any], limit: int | None, logs: Logs, hooks: Broadcast
+    ) -> Iterator[tuple[int, list[Any], list[Any]]]:
+        """The number, the inputs and the labels of each step, between its two callbacks."""
+        count = len(self._inputs or _argument_names(self.network)) or 1
+        if self._labels and not self._inputs and mode != "predict":
+            count = -len(self._labels)
+        self._reset_metrics()
+        for step, fields in enumerate(map(leaves, islice(batches, limit))):
+            hooks.call(f"on_{mode}_batch_begin", step, logs)
+            yield step, fields[:count], fields[count:]
+            logs.update(step=step, batch_size=(*np.shape(fields[0]), 1)[0])
+            hooks.call(f"on_{mode}_batch_end", step, logs)
+        if "step" not in logs:
+            raise ValueError("the data gives no batch: it is empty, or an iterator that is used up")
+        self._reset_metrics()
+
+    def _reset_metrics(self) -> None:
+        for metric in self._metrics:
+            metric.reset()
+
+    def _log_names(self) -> list[str]:
+        names = [name for metric in self._metrics for name in as_list(metric.name())]
+        return names if self._loss is None else ["loss", *names]
+
+    def _log(self, logs: Logs, results: Any) -> None:
+        if self._loss is not None:
+            losses = results[0] if self._metrics else results
+            logs["loss"] = [float(np.mean(loss, dtype=float)) for loss in losses]
+        for metric in self._metrics:
+            logs.update(zip(as_list(metric.name()), as_list(metric.accumulate()), strict=True))
+
+    def save(self, path: PathLike, training: bool = True) -> None:
+        """Writes `path.pdparams` and `path.pdopt`, or without `training` what `jit.load` reads."""
+        if training:
+            checkpoints.write(path, self.network, self._optimizer)
+            return
+        seen = [InputSpec([None, *x.shape[1:]][: x.rank], x.dtype) for x in self._last_specs]
+        if not (specs := self._inputs or seen):
+            raise RuntimeError("to save for inference, give Model its inputs, or run a batch first")
+        jit.save(self.network, path, specs)
+
+    def load(
+        self, path: PathLike, skip_mismatch: bool = False, reset_optimizer: bool = False
+    ) -> None:
+        """Restores what `save` wrote, all or none.
+
+        With `skip_mismatch`, a tensor that is missing or has another shape keeps its value, and
+        then the optimizer is not restored.
+        """
+        optimizer = None if reset_optimizer else self._optimizer
+        checkpoints.restore(path, self.network, optimizer, skip_mismatch)
+
+
+def _argument_names(network: Layer) -> list[str]:
+    parameters = inspect.signature(network.forward).parameters.values()
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def _tensors(items: Any) -> list[Tensor]:
+    return [item if isinstance(item, Tensor) else to_tensor(item) for item in as_list(items)]
+
+
+def _batches_of(
+    data: Any, batch_size: int, workers: int, shuffle: bool = False, drop_last: bool = False
+) -> Iterable[Any]:
+    if isinstance(data, IterableDataset):
+        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
+    if isinstance(data, Dataset):
+        sampler = DistributedBatchSampler(data, batch_size, shuffle=shuffle, drop_last=drop_last)
+        return DataLoader(data, batch_sampler=sampler, num_workers=workers)
+    require_instance(data, Iterable, "Dataset or an iterable of batches")
+    return data
+
+
+def _count_steps(batches: Any, limit: int | None) -> int | None:
+    """None for a stream of unknown length."""
+    if limit is not None:
+        require_count(num_iters=limit)
+    try:
+        return min(len(batches), limit or len(batches))
+    except TypeError:
+        return None

@@ -1,0 +1,66 @@
+"""Reads the files of standard data sets. Archives are read in place, and never extracted."""
+
+import os
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from zipfile import BadZipFile
+
+from irgrad.dialects.errors import IRError
+from irgrad.frontend.arguments import require_choice
+from irgrad.frontend.downloads import Download
+
+PathLike = str | os.PathLike[str]
+
+_SIGNS_OF_DAMAGE = (
+    BadZipFile,
+    EOFError,
+    IRError,
+    LookupError,
+    OSError,
+    OverflowError,
+    SyntaxError,  # how Pillow tells of some broken pictures
+    TypeError,
+    ValueError,
+    tarfile.TarError,
+    zlib.error,
+)
+
+
+class DataFileError(ValueError):
+    """A file is damaged, or is not of the expected kind."""
+
+
+def checked_mode(mode: str, *others: str) -> str:
+    require_choice("mode", mode.lower(), ("train", "test", *others))
+    return mode.lower()
+
+
+def path_or_download(path: PathLike | None, source: Download, download: bool) -> str:
+    return os.path.expanduser(source.fetch(download) if path is None else path)
+
+
+@contextmanager
+def reading(path: PathLike, kind: str) -> Iterator[None]:
+    """An error of parsing inside the block names the file. One of the system already does."""
+    try:
+        yield
+    except _SIGNS_OF_DAMAGE as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        reason = error.message if isinstance(error, IRError) else f"{type(error).__name__}: {error}"
+        raise DataFileError(f"{path} is damaged, or is not {kind} ({reason[:300]})") from None
+
+
+def tar_files(path: PathLike, is_wanted: Callable[[str], object]) -> dict[str, bytes]:
+    """The contents of some plain files, by name."""
+    with tarfile.open(path) as archive:
+        found = {
+            member.name: file.read()
+            for member in archive
+            if member.isfile() and is_wanted(member.name) and (file := archive.extractfile(member))
+        }
+        while archive.fileobj.read(1 << 20):  # gzip compares its checksum only at the very end
+            pass
+    return found
