@@ -206,7 +206,7 @@ class Table:
         requests = {row.call: self._requests(row) for row in self.rows if not row.differs}
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, "exchange")).write_bytes(pickle.dumps(requests))
-            subprocess.run([_python_with_paddle(), __file__, path], check=True)
+            subprocess.run([python_with_paddle(), __file__, path], check=True)
             return pickle.loads(path.read_bytes())
 
     def compare_with_paddle(self, paddle, row):
@@ -235,7 +235,7 @@ class Table:
 
             return test
 
-        needs_paddle = pytest.mark.skipif(not _python_with_paddle(), reason="needs Paddle")
+        needs_paddle = pytest.mark.skipif(not python_with_paddle(), reason="needs Paddle")
         compared = [row for row in self.rows if not row.differs]
         return (
             for_each(self.rows, self.check),
@@ -243,7 +243,7 @@ class Table:
         )
 
 
-def _python_with_paddle():
+def python_with_paddle():
     installed = importlib.util.find_spec("paddle") and sys.executable
     return os.environ.get("IRGRAD_PADDLE_PYTHON", installed)
 
