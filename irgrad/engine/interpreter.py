@@ -123,7 +123,9 @@ class _Activation:
             try:
                 operands = [values[operand] for operand in op.operands]
                 later = defer(op, operands) if isinstance(op, TensorOp) else None
-                results = [later] if later else self._run(op, list(map(np.asarray, operands)))
+                results: list[Any] = (
+                    [later] if later else self._run(op, list(map(np.asarray, operands)))
+                )
             except IRError as error:
                 raise error.at(op.location, op.name) from None
             if self.inspect:

@@ -1,7 +1,7 @@
 """Steps with control flow on a GPU: their graphs, their memory and their failures."""
 
+import itertools
 import signal
-import threading
 
 import numpy as np
 import pytest
@@ -16,6 +16,7 @@ from irgrad.dialects.errors import BadIndexError, ShapeError
 from irgrad.engine.compiler import CompiledFunction
 from irgrad_runtime import abi
 from irgrad_runtime.cuda import driver, dynamic_step
+from irgrad_runtime.cuda.graph import Graph
 from irgrad_runtime.cuda.memory import DeviceArray
 
 X = np.linspace(0.1, 0.9, 6)
@@ -102,13 +103,21 @@ def test_sizes_that_the_code_does_not_serve(cuda):
     assert steps.read() == 2
 
 
-def test_ctrl_c_stops_an_endless_loop(cuda):
+def test_ctrl_c_stops_an_endless_loop(cuda, monkeypatch):
+    """The signal comes from outside the simulator, whose callbacks would swallow it."""
+    started, trips = Graph.start, itertools.count()
+
+    def start(graph):
+        started(graph)
+        if next(trips) == 5:
+            signal.raise_signal(signal.SIGINT)
+
     def endless(n, x):
         return loop(x.emitter, lambda go, y: [go, y.sin()], [n > 0, x])
 
     step, steps = counting_step(endless, cuda)
     step(0)
-    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    monkeypatch.setattr(Graph, "start", start)
     with pytest.raises(KeyboardInterrupt):
         step(1)
     assert steps.read() == 1

@@ -44,10 +44,10 @@ def test_matmul(seed, target, dtype=None):
 @pytest.mark.parametrize("seed", range(40))
 def test_conv(seed, target, dtype=None):
     rng = np.random.default_rng(seed)
-    check_random_conv(rng, target, channels=[1, 3, 8, 17, 70], groups=[1, 1, 1, 2, 5])
+    check_random_conv(rng, target, channels=[1, 3, 8, 17, 70], groups=[1, 1, 1, 2, 5], dtype=dtype)
 
 
-def check_random_conv(rng, target, channels, groups):
+def check_random_conv(rng, target, channels, groups, dtype=None):
     rank, groups = int(rng.choice([1, 2, 2, 2, 3])), int(rng.choice(groups))
     inputs, outputs = rng.choice(channels[: 5 if rank < 3 else 4], 2).tolist()
 
@@ -76,7 +76,8 @@ def check_random_conv(rng, target, channels, groups):
 def test_narrow_conv(seed, monkeypatch):
     monkeypatch.setattr(narrow, "LEAST_PRODUCTS", 0)
     monkeypatch.setattr(narrow, "TERM_COST", 0)
-    check_random_conv(np.random.default_rng(seed), "host", channels=[1, 2, 3, 5], groups=[1])
+    rng, dtype = np.random.default_rng(seed), "bfloat16" if seed % 6 == 5 else None
+    check_random_conv(rng, "host", channels=[1, 2, 3, 5], groups=[1], dtype=dtype)
 
 
 @pytest.mark.parametrize("shapes", [[(0, 3), (3, 20)], [(4, 0), (0, 20)], [(4, 3), (3, 0)]])
