@@ -105,9 +105,8 @@ def _neighbours(x: Value, axis: int, shape: Shape, first: Index) -> Value | None
         index, within = attrs["index"], attrs["within"]
     name, position = f"i{axis}", extents.flatten(index, source.shape)
     is_even = x.shape[axis] % 2 == 0 and source.spec.count % 2 == 0
-    if not (is_even and _starts_a_pair(position, name)) or name in symbols(
-        *(at for at, _ in within)
-    ):
+    is_padded = name in symbols(*(at for at, _ in within))
+    if is_padded or not (is_even and _starts_a_pair(position, name)):
         return None
     words = x.emitter.emit(PairsOp, source.reshape([source.spec.count]))
     (start,) = apply_map((position,), bind("i", first))

@@ -155,6 +155,8 @@ def test_free_memory_is_reused_and_can_be_given_back(simulate):
     for size in (2**18, 2**19, 2**18 + 2**19):  # the last fits only if the others are given back
         array = x.expand([size]).exp().numpy()
         assert array.shape == (size,)
+    total = (x.expand([2**9, 2]) @ x.expand([2, 2**10])).exp().sum()  # a step needs room too
+    assert_allclose(total.item(), 2**19 * np.exp(2), rtol=1e-5)
     with pytest.raises(DeviceMemoryError, match="GPU 0 is out of memory"):
         x.expand([2**21]).exp().numpy()
     gc.collect()

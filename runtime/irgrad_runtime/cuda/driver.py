@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
@@ -152,6 +152,8 @@ class Device:
         self._context = driver.make("cuDevicePrimaryCtxRetain", handle)
         self._first_stream, self._thread = Stream(self), threading.local()
         self.has_streams = False
+        self.on_shortage: list[Callable[[], None]] = []
+        """Each frees memory that is only kept for later."""
 
     @property
     def stream(self) -> Stream:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any, Self
 
@@ -26,13 +27,13 @@ def lay_out(specs: Iterable[tuple[tuple[int, ...], np.dtype]]) -> list[int]:
 
 
 def _allocate(device: Device, what: str, function: str, size: int, *flags: int) -> int:
-    try:
-        if size >= 2**63:
-            raise DeviceMemoryError
-        return device.enter().make(function, max(padded(size), ALIGNMENT), *flags)
-    except DeviceMemoryError:
-        message = f"GPU {device.number} is out of {what}: it cannot allocate {size:,} bytes"
-        raise DeviceMemoryError(message) from None
+    for _ in range(2 if size < 2**63 else 0):
+        with suppress(DeviceMemoryError):
+            return device.enter().make(function, max(padded(size), ALIGNMENT), *flags)
+        for free in device.on_shortage:
+            free()
+    message = f"GPU {device.number} is out of {what}: it cannot allocate {size:,} bytes"
+    raise DeviceMemoryError(message)
 
 
 class DeviceArray:

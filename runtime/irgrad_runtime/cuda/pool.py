@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from irgrad_runtime.cuda.driver import Device, DeviceMemoryError
+from irgrad_runtime.cuda.driver import Device
 from irgrad_runtime.cuda.memory import DeviceArray, padded, pinned_bytes, start_copy
 from irgrad_runtime.cuda.streams import Event
 
@@ -19,7 +19,7 @@ _BYTE = np.dtype("uint8")
 
 
 class Pool:
-    """Keeps blocks that are free, but no more bytes of them than were ever in use at once."""
+    """Keeps free blocks. It drops them before it grows, if they exceed the most it had in use."""
 
     def __init__(self, device: Device) -> None:
         self._device, self._lock = device, threading.RLock()
@@ -31,6 +31,7 @@ class Pool:
         self._staging: dict[int, list[np.ndarray]] = defaultdict(list)
         self._uploads: list[tuple[Event, np.ndarray, bool]] = []
         """The pinned memory that the GPU may still be reading, and whether it is the pool's."""
+        device.on_shortage.append(self.empty)
 
     def take(self, size: int) -> DeviceArray:
         """The lowest block goes first, so that a loop meets the same addresses, and graphs."""
@@ -39,20 +40,13 @@ class Pool:
                 block = self._blocks[heappop(addresses)]
                 self._free_bytes -= size
             else:
-                block = self._allocate(size)
+                if self._free_bytes > self._most_used:
+                    self.empty()
+                block = DeviceArray(self._device, (size,), _BYTE)
                 self._blocks[block.address] = block
             self._used_bytes += size
             self._most_used = max(self._most_used, self._used_bytes)
         return block
-
-    def _allocate(self, size: int) -> DeviceArray:
-        if self._free_bytes > self._most_used:
-            self.empty()
-        try:
-            return DeviceArray(self._device, (size,), _BYTE)
-        except DeviceMemoryError:
-            self.empty()
-            return DeviceArray(self._device, (size,), _BYTE)
 
     def give_back(self, block: DeviceArray) -> None:
         with self._lock:
@@ -65,6 +59,7 @@ class Pool:
             free, self._free, self._free_bytes = self._free, defaultdict(list), 0
             for address in chain.from_iterable(free.values()):
                 del self._blocks[address]
+            self._staging.clear()
 
     def borrow_staging(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """Pinned memory to fill, and then to pass to `start_upload`."""
