@@ -10,7 +10,9 @@ from typing import Any
 from irgrad.dialects.specs import INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
+from irgrad.frontend.mode import in_dynamic_mode
 from irgrad.frontend.recording import operation
+from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.arithmetic import add, divide, multiply, subtract
 from irgrad.tensor.indexing import gather
 from irgrad.tensor.segments import REDUCTIONS, reduce_segments, require_one_each
@@ -30,12 +32,25 @@ _MESSAGES = {"add": add, "sub": subtract, "mul": multiply, "div": divide}
 
 
 def _by_segment(reduction: str) -> Callable[..., Any]:
-    def body(data: Value, segment_ids: Value) -> Value:
-        count = count_up_to(segment_ids.astype(INT64) + 1)
-        return reduce_segments(data, segment_ids, count, reduction)
+    def body(data: Value, segment_ids: Value, count: Any) -> Value:
+        size = count_up_to(segment_ids.astype(INT64) + 1) if count is None else to_size(count)
+        return reduce_segments(data, segment_ids, size, reduction)
 
-    body.__doc__ = f"The {reduction} of the rows that have each id, from 0 to the largest id."
-    return operation(body, f"segment_{reduction}")
+    reduce = operation(body, f"segment_{reduction}")
+
+    def segment(data: Tensor, segment_ids: Tensor, name: str | None = None) -> Tensor:
+        return reduce(data, segment_ids, _count_now(segment_ids), name=name)
+
+    segment.__name__ = segment.__qualname__ = reduce.__name__
+    segment.__doc__ = f"The {reduction} of the rows that have each id, from 0 to the largest id."
+    return segment
+
+
+def _count_now(ids: Any) -> int | None:
+    """Ids are mostly data that is at hand. With their count known, the rows can stay pending."""
+    if in_dynamic_mode() and isinstance(ids, Tensor) and ids.dtype.kind in "iu" and ids.size:
+        return max(int(ids._array().max()) + 1, 0)
+    return None
 
 
 segment_sum, segment_mean, segment_max, segment_min = map(_by_segment, REDUCTIONS)

@@ -86,3 +86,11 @@ def test_the_reader_trains_alike_in_both_modes(example, in_float64, monkeypatch)
     assert losses[-1] < losses[0]
     for key, weight in trained.items():
         np.testing.assert_allclose(eager_trained[key], weight, atol=1e-9, err_msg=key)
+
+
+def test_meta_learning_makes_one_step_count(example):
+    maml, rng = example("maml"), np.random.default_rng(0)
+    paddle.disable_static()
+    net, tasks = maml.meta_train(rng, steps=2500), maml.sample_tasks(rng, 200)
+    before, after = (maml.adapted_error(net, rate, *tasks) for rate in (0, maml.INNER_RATE))
+    assert after < 0.5 * before

@@ -231,11 +231,13 @@ def test_values_under_two_name_guards_stay_distinct(exe):
         "ragged.md",
         "editing.md",
         "profiler.md",
+        "eager.md",
     ],
 )
 def test_manuals_examples_print_what_they_say(capsys, page):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8")
     code = "\n".join(part.split("```")[0] for part in manual.split("```python\n")[1:])
     said = [line.rpartition("# ")[2] for line in code.splitlines() if line.startswith("print(")]
+    paddle.disable_static()
     exec(code, {})  # noqa: S102
     assert said and capsys.readouterr().out.splitlines() == said

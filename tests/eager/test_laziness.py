@@ -247,6 +247,8 @@ def test_check_nan_inf_names_the_first_op():
             paddle.log(root - 1).sum()
         with pytest.raises(FloatingPointError, match=f"test_laziness.py:{line}:"):
             (root * 2).backward()
+        masked = paddle.where(paddle.to_tensor([True, False]), 1.0, -np.inf)
+        assert F.softmax(masked + 1).tolist() == [1, 0]
     finally:
         paddle.set_flags({"FLAGS_check_nan_inf": False})
 

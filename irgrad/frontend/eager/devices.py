@@ -193,7 +193,7 @@ def _run_alone(callee: Callee, operands: Sequence[Slot], device: Device) -> list
     arrays: list[Any] = [slot.array for slot in operands]
     results = run_watched("compiled call", partial(runner.run, arrays, ()))
     if process.checks_finite:
-        running.require_finite(callee, map(np.asarray, results))
+        running.require_finite(callee, arrays, results)
     return list(map(resident, results))
 
 

@@ -6,14 +6,17 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import not_
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import numpy as np
 
-from irgrad.dialects.callers import caller_location
-from irgrad.dialects.errors import IRError, describe_location
+from irgrad.dialects.errors import IRError
+from irgrad.dialects.functions import find_function, return_of
+from irgrad.dialects.specs import TensorSpec
 from irgrad.engine.compiler import CompiledFunction
+from irgrad.engine.interpreter import interpret
+from irgrad.frontend.blame import Blame, badness_of
 from irgrad.frontend.eager.interpreting import interpret_calls
 from irgrad.frontend.eager.step import Step, Steps
 from irgrad.frontend.eager.template import Callee, Template
@@ -83,10 +86,14 @@ def _patience(calls: Sequence[tuple], recent: Iterable[ref[Steps]]) -> int:
     return min(2 ** max(wasted - 3, 0), 1 + len(calls) * ELEMENTS_FOR_A_COMPILE // (elements + 1))
 
 
-def require_finite(callee: Callee, results: Iterable[np.ndarray]) -> None:
-    if not all(np.isfinite(y).all() for y in results):
-        place = describe_location(callee.location or caller_location())
-        raise FloatingPointError(f"{place}: FLAGS_check_nan_inf: this gives NaN or infinity")
+def require_finite(callee: Callee, operands: Sequence[Any], results: Iterable[Any]) -> None:
+    """Raises if the call has made a NaN or an infinity, and has not just passed one on."""
+    if badness_of(list(map(np.asarray, results))):
+        arrays = list(map(np.asarray, operands))
+        module = callee.as_module(tuple(map(TensorSpec.of, arrays)))
+        for result in return_of(find_function(module)).operands:
+            result.name_hint = "result"  # which marks a tensor of the user's
+        interpret(module, arrays, inspect=Blame())
 
 
 def run_alone(callee: Callee, arrays: list[np.ndarray]) -> list[np.ndarray]:
@@ -97,6 +104,6 @@ def run_alone(callee: Callee, arrays: list[np.ndarray]) -> list[np.ndarray]:
         return run_watched("compiled call", partial(callee.runner.run, arrays, ()))
     results = [np.array(y, order="C") for y in callee.evaluate(arrays)]
     if process.checks_finite:
-        require_finite(callee, results)
+        require_finite(callee, arrays, results)
     callee.runner = callee.runner or False
     return results

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from irgrad.dialects.builder import Builder
+from irgrad.dialects.callers import caller_location
 from irgrad.dialects.control import HostCallOp
 from irgrad.dialects.control.regions import splice
 from irgrad.dialects.errors import describe_location
@@ -64,6 +65,7 @@ class Callee:
     def as_module(self, specs: Specs) -> ModuleOp:
         """This one call, as a function that serves at least operands of these specs."""
         builder = Builder(block := Block(arg_types=map(type_of, self.inputs_for(specs))))
+        builder.location = self.location or caller_location()
         results = self.emit(builder, list(map(builder.value, block.args)))
         return module_of(main_function(block, [y.ref for y in results]))
 
