@@ -12,17 +12,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 
-def parse_options(description: str | None) -> argparse.Namespace:
+def parse_options(description: str | None, cases: Collection[str] = ()) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument(
         "--peers", metavar="PYTHON", default=sys.executable, help="an interpreter with the peers"
     )
     parser.add_argument("--rounds", type=int, default=3, help="how often each system is started")
+    if cases:
+        parser.add_argument("--cases", nargs="+", choices=cases, metavar="NAME", help="only these")
     return parser.parse_args()
 
 

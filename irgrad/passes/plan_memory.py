@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, count, groupby, zip_longest
 from typing import Any
@@ -14,7 +14,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from irgrad.dialects.control import HostCallOp, IfOp, LoopOp, RegionOp, YieldOp
 from irgrad.dialects.control.regions import yield_of
 from irgrad.dialects.extents import Size, ceildiv, data_symbols, is_nonnegative
-from irgrad.dialects.kernel import LaunchOp, LoadOp, RequireOp, SizeOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, RequireOp, SizeOp
+from irgrad.dialects.kernel import LoopOp as KernelLoopOp
 from irgrad.dialects.literals import to_attribute
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import spec_of
@@ -229,7 +230,7 @@ def _has_short_runs(launch: LaunchOp) -> bool:
 
 
 def _may_overwrite(launch: LaunchOp, operand: SSAValue, result: SSAValue) -> bool:
-    """Whether an element of `operand` is read only just before that of `result` is written."""
+    """Whether an element of `operand` is read only by the index that writes it, and before."""
     old, new = spec_of(operand.type), spec_of(result.type)
     if launch.attrs["inherits"] and result is launch.results[0]:
         return (
@@ -241,13 +242,17 @@ def _may_overwrite(launch: LaunchOp, operand: SSAValue, result: SSAValue) -> boo
         return False
     buffers = list(zip((*launch.operands, *launch.results), launch.body.args, strict=True))
     involved = [buffer for value, buffer in buffers if value in (operand, result)]
-    accesses: Sequence = [op for op in launch.accesses() if op.buffer in involved]
-    if not accesses or not isinstance(store := accesses[-1], StoreOp) or store.row is not None:
+    accesses = [op for op in launch.accesses() if op.buffer in involved]
+    first = next((at for at, op in enumerate(accesses) if op.is_of_result), None)
+    if first is None or not all(op.is_of_result for op in accesses[first:]):
         return False
-    return all(
-        isinstance(op, LoadOp)
-        and op.parent is store.parent
-        and op.row is None
-        and op.attrs["at"] == store.attrs["at"] - op.offset
-        for op in accesses[:-1]
-    )
+    # On a GPU, two loops may give an element to different threads.
+    if launch.attrs["team"] and len({op.parent for op in accesses}) > 1:
+        return False
+    return all(op.row is None for op in accesses) and len(set(map(_sweep_of, accesses))) == 1
+
+
+def _sweep_of(op: AccessOp) -> tuple:
+    """Equal for accesses that touch the same elements in the same order, in one loop or in two."""
+    at, loop = op.attrs["at"] + op.offset, op.parent_op()
+    return (loop.by_position(at), loop.attrs["over"]) if isinstance(loop, KernelLoopOp) else (at,)

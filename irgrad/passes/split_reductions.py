@@ -135,6 +135,8 @@ def _terms_per_part(op: FoldOp) -> int | None:
         # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
         operands = sum(typical(spec_of(operand.type).count) for operand in op.operands)
         terms = max(256, -(-length // max(operands // (4 * results), 1)))
+        if op.folds_rows and results > TASK_ELEMENTS:  # parts would cut its rows into short runs
+            return None
         return terms if length >= 2 * terms or (is_open and results <= 4096) else None
     if op.folds_rows:
         is_parallel = results >= 8

@@ -90,3 +90,32 @@ def test_a_large_random_tensor_is_the_same_in_blocks(monkeypatch):
     monkeypatch.setattr(deferred, "BLOCK", 10**9)
     for got, expected in zip(in_blocks, module.interpret(state), strict=True):
         np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 40), (3, 45), (700, 1001)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_softmax_in_place(shape, axis):
+    def weigh(x):
+        y = x.emitter.call(
+            "nn.softmax",
+            x.emitter.call(
+                "core.concat",
+                x.slice((0, 1), (shape[0], shape[1] - 1)),
+                x.slice((0, 0), (shape[0], 1)),
+                axis=1,
+            ),
+            axis=axis,
+        )
+        return (y * x).sum([1 - axis])
+
+    check(weigh, normal(*shape), gradient=False)
+
+
+@pytest.mark.parametrize("width", [5, 37, 20_011])
+def test_reading_backwards(width):
+    check(lambda x: x.emitter.call("core.flip", x, axes=(1,)) * x, normal(3, width))
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_few_rows_by_a_transposed_matrix(batch):
+    check(lambda x, w: (x @ w.mT).tanh(), normal(*batch, 5, 70), normal(*batch, 90, 70) / 9)

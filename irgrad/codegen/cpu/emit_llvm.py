@@ -50,7 +50,7 @@ def _require_instructions(launch: LaunchOp, target: Target) -> None:
 
 
 def _choose_writer(launch: LaunchOp) -> type[VectorWriter]:
-    if any(loop.owning_store for loop in launch.loops):
+    if any(loop.accumulates for loop in launch.loops):
         return ScatterWriter
     if launch.attrs["winograd"]:
         return WinogradWriter

@@ -1,16 +1,19 @@
-"""A task of a scatter that owns some rows of the table.
+"""A task of a scatter.
 
-It sifts the indices, a batch at a time, and then visits only its own. The sifting has no branch,
-which random indices would defeat.
+One that owns only some rows of the table sifts the indices, a batch at a time, and then visits its
+own. The sifting has no branch, which random indices would defeat.
 """
 
 from collections.abc import Callable, Sequence
 
+from irgrad.codegen.body import memory_element
 from irgrad.codegen.cpu.vectors import Span, VectorWriter
 from irgrad.codegen.llvm import Integer, Ref, as_ref, constant
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.kernel import LoopOp, StoreOp
+from irgrad.dialects.extents import stride
+from irgrad.dialects.kernel import AccessOp, LoopOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by, ops_behind
+from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 
 BATCH = 256
@@ -58,6 +61,34 @@ class ScatterWriter(VectorWriter):
             return function.loop(0, count, 1, [], recall)
 
         return function.loop(span.start, span.stop, BATCH, [], write_batch)
+
+    def read(self, op: AccessOp, guard: Ref | None) -> Ref:
+        if (count := self._short_run(op)) is None:
+            return super().read(op, guard)
+        element = memory_element(spec_of(op.buffer.type).dtype)
+        run = self.load(self.address(op), element, count, None, True)
+        return self.shuffle(run, [min(lane, count - 1) for lane in range(self.lanes)])
+
+    def write(self, op: StoreOp, value: Ref) -> None:
+        if (count := self._short_run(op)) is None:
+            super().write(op, value)
+        else:
+            run = self.shuffle(self.function.splat(value, self.lanes), range(count))
+            self.store(self.address(op), run, None)
+
+    def _short_run(self, op: AccessOp) -> int | None:
+        """The length of a row's end that is best taken exactly.
+
+        With masks it would overlap the next row, whose load would then wait for this store.
+        """
+        if not isinstance(op, StoreOp) or op.row is None or self.mask is None:
+            return None
+        assert self.vector_axis is not None
+        is_run = (
+            stride(op.attrs["at"], self.vector_axis) == 1 and self.values[op.row].ref.lanes == 1
+        )
+        count = self.live_lanes
+        return count if is_run and isinstance(count, int) and count > 1 else None
 
     def _owns(self, store: StoreOp) -> Ref:
         assert store.row is not None

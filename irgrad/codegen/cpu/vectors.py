@@ -21,13 +21,15 @@ from irgrad.codegen.llvm import (
     vector_type,
 )
 from irgrad.dialects.extents import Size, ceildiv, product, stride
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoopOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoopOp, ScalarOp, StoreOp
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 from irgrad.passes.targets import Target
 
 Body = Callable[[Sequence[Ref]], Sequence[Ref]]
 UNROLLED_TRIPS = 4
+MOST_MASKED = 16384
+"""Larger buffers need the processor's prefetcher, which masked accesses may not set off."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,12 @@ class VectorWriter(BodyWriter):
         """The one of them whose loop is being written."""
         self.mask: Ref | None = None
         """The lanes that are inside the vector axis, unless all are."""
+        self.live_lanes: Integer = self.lanes
+        """Where there is a mask, how much of the vector axis is left."""
+        counts = (spec_of(buffer.type).count for buffer in launch.body.args)
+        is_small = all(isinstance(count, int) and count <= MOST_MASKED for count in counts)
+        self.masks_throughout = target.cheap_masks and is_small
+        """Whether one masked loop serves for whole vectors too, which halves the code."""
 
     def write_task(self, task: Ref) -> None:
         self.nest(self.spans_of(task), [], lambda _: self.write_point())
@@ -114,7 +122,8 @@ class VectorWriter(BodyWriter):
         function, lanes = self.function, self.lanes
 
         def masked(index: Integer, carried: Sequence[Ref]) -> Sequence[Ref]:
-            self.mask = self.lanes_below(function.subtract(span.stop, index))
+            self.live_lanes = function.subtract(span.stop, index)
+            self.mask = self.lanes_below(self.live_lanes)
             results = body(index, carried)
             self.mask = None
             return results
@@ -122,12 +131,13 @@ class VectorWriter(BodyWriter):
         self.vector_axis = span.name
         if span.extent % lanes == 0:
             carried = function.loop(span.start, span.stop, lanes, carried, body, span.may_be_empty)
-        elif self.target.cheap_masks or (isinstance(span.extent, int) and span.extent < lanes):
+        elif self.masks_throughout or (isinstance(span.extent, int) and span.extent < lanes):
             carried = function.loop(
                 span.start, span.stop, lanes, carried, masked, span.may_be_empty
             )
         else:
             length = function.subtract(span.stop, span.start)
+            length = function.maximum(length, 0) if span.may_be_empty else length
             whole = function.add(
                 span.start, function.multiply(function.floordiv(length, lanes), lanes)
             )
@@ -154,6 +164,8 @@ class VectorWriter(BodyWriter):
         initial = self.initial_totals(loop, self.lanes if is_across or self.vector_axis else 1)
 
         def step(totals: Sequence[Ref]) -> Sequence[Ref]:
+            if is_across and self.launch.attrs["prefetch"] and self.launch.loops.index(loop) == 1:
+                self._prefetch_next_row(loop)
             following = self.fold_step(loop, totals)
             if not is_across or self.mask is None:
                 return following
@@ -175,6 +187,13 @@ class VectorWriter(BodyWriter):
         ]
         return list(map(self._fold_lanes, loop.attrs["combine"], values)) if is_across else values
 
+    def _prefetch_next_row(self, loop: LoopOp) -> None:
+        last, chosen = list(self.launch.axes)[-1], self.launch.attrs["prefetch"]
+        symbols = self.symbols | {last: self.function.add(self.symbols[last], 1)}
+        for op in loop.body.ops:
+            if isinstance(op, AccessOp) and op.row is None and op.buffer.index in chosen:
+                self.prefetch(self.address(op, symbols), 2, op.is_of_result)
+
     def loop_spans(self, loop: LoopOp) -> list[Span]:
         return [Span(name, 0, self.index(size), size, True) for name, size in loop.axes.items()]
 
@@ -193,10 +212,11 @@ class VectorWriter(BodyWriter):
             return self.function.pure(
                 f"extractelement {vector}, i32 {start}", vector.element, 1, vector
             )
-        chosen = constants(range(start, start + count), "i32")
-        return self.function.pure(
-            f"shufflevector {vector}, {vector.type} poison, {chosen}", vector.element, count, vector
-        )
+        return self.shuffle(vector, range(start, start + count))
+
+    def shuffle(self, vector: Ref, lanes: Sequence[int]) -> Ref:
+        text = f"shufflevector {vector}, {vector.type} poison, {constants(lanes, 'i32')}"
+        return self.function.pure(text, vector.element, len(lanes), vector)
 
     def _lane_symbols(self) -> Mapping[str, Integer]:
         """The symbols, with each lane's own index along the vector axis."""
@@ -227,10 +247,17 @@ class VectorWriter(BodyWriter):
 
     def read(self, op: AccessOp, guard: Ref | None) -> Ref:
         function, element = self.function, memory_element(spec_of(op.buffer.type).dtype)
+        if (
+            self._step(op.attrs["at"]) == -1
+            and guard is None
+            and op.row is None
+            and not op.is_of_result
+        ):
+            return self._read_backwards(op, element)
         pointer, is_run = self._locate(op, element)
         if not is_run and pointer.lanes == 1 and (guard is None or guard.lanes == 1):
             if guard is None:
-                return self.load(pointer, element, 1, None, isinstance(op, StoreOp))
+                return self.load(pointer, element, 1, None, op.is_of_result)
             pointer = function.select(guard, pointer, self.failure)  # any address that can be read
             return function.select(
                 guard, self.load(pointer, element, 1, None), constant(0, element)
@@ -240,7 +267,14 @@ class VectorWriter(BodyWriter):
         ]
         mask = function.binary("and", *masks) if len(masks) == 2 else next(iter(masks), None)
         pointer = pointer if is_run else function.splat(pointer, self.lanes)
-        return self.load(pointer, element, self.lanes, mask, isinstance(op, StoreOp))
+        return self.load(pointer, element, self.lanes, mask, op.is_of_result)
+
+    def _read_backwards(self, op: AccessOp, element: str) -> Ref:
+        def reverse(vector: Ref) -> Ref:
+            return self.shuffle(vector, range(self.lanes)[::-1])
+
+        lowest = self.function.offset(self.address(op), element, 1 - self.lanes)
+        return reverse(self.load(lowest, element, self.lanes, self.mask and reverse(self.mask)))
 
     def write(self, op: StoreOp, value: Ref) -> None:
         pointer, is_run = self._locate(op, value.element)
@@ -309,5 +343,7 @@ def _masked(kind: str, data: Ref, pointer: Ref) -> str:
 
 
 def _is_short(loop: LoopOp) -> bool:
-    trips = product(loop.attrs["over"])
-    return isinstance(trips, int) and 0 < trips <= UNROLLED_TRIPS
+    """A few more trips pay where the body computes on its own index, which becomes a constant."""
+    trips, ops = product(loop.attrs["over"]), list(loop.body.ops)
+    counts = len(ops) <= 16 and any(isinstance(op, ScalarOp) for op in ops)
+    return isinstance(trips, int) and 0 < trips <= UNROLLED_TRIPS * (4 if counts else 1)

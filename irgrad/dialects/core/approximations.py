@@ -95,7 +95,8 @@ def _split_exp(x: Value, offset: int) -> tuple[Value, Value]:
 
 
 def exp(x: Value) -> Value:
-    limit = _choose(x, 105, 750)
+    # At the lower limit both factors are 0, so a masked score is spared a slow underflow.
+    limit = _choose(x, 176, 1418)
     exponent, fraction = _split_exp(_clamp(x, -limit, limit), 2 * _bias(x))
     # Two factors reach the denormals and inf, which one power of two cannot.
     half = exponent >> 1

@@ -15,7 +15,7 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator
 
 from irgrad.dialects.core.sources import require_number_fits
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.extents import Extent, Size, stride, symbols
+from irgrad.dialects.extents import Extent, Size, stride, substitute, symbol, symbols
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.kernel.pairs import dtype_of_sums, holds_pairs_of
 from irgrad.dialects.op import Op, ops_in
@@ -75,7 +75,7 @@ class LaunchOp(_NestOp):
     - `tile`: for a contraction or a transpose, how many indices of each axis are in registers;
     - `depth`: how much of a contraction's first axis a task sums in one go, if not all;
     - `pack`: whether a task first copies a contraction's second operand to contiguous scratch;
-    - `prefetch`: the buffers, by position, that a contraction asks for ahead of their use;
+    - `prefetch`: the buffers, by position, that are asked for a tile or a row ahead;
     - `winograd`: for a loop with `slides`, the height and the width of a tile of places;
     - `chunk`: how many samples, rows, columns and channels of its image are transformed at once.
 
@@ -239,6 +239,10 @@ class LoopOp(_NestOp):
         stores = (op for op in self.body.ops if isinstance(op, StoreOp))
         return next((op for op in stores if op.attrs["count"] != 0), None)
 
+    def by_position(self, index: Size) -> Size:
+        """`index` with this loop's axes named by their positions, to compare it with another's."""
+        return substitute(index, {name: symbol(f"axis{at}") for at, name in enumerate(self.axes)})
+
     def folds(self) -> Iterator[tuple[str, list[SSAValue]]]:
         """Each result's combining function and terms."""
         terms = iter(self.yielded)
@@ -264,6 +268,12 @@ class AccessOp(Op):
         buffer = self.operands[0]
         assert isinstance(buffer, BlockArgument)
         return buffer
+
+    @property
+    def is_of_result(self) -> bool:
+        """Whether the kernel writes this buffer."""
+        launch = self.buffer.block.parent_op()
+        return isinstance(launch, LaunchOp) and self.buffer.index >= len(launch.operands)
 
     @property
     def offset(self) -> int:
@@ -331,8 +341,7 @@ class StoreOp(AccessOp):
                 raise IRError("needs a row from data and a loop of its own in order to own rows")
         if self._check_row(extras) or value != ScalarSpec((), buffer.dtype):
             raise IRError(f"needs one element to put in {buffer}")
-        launch = self.buffer.block.parent_op()
-        if not isinstance(launch, LaunchOp) or self.buffer.index < len(launch.operands):
+        if not self.is_of_result:
             raise IRError("can only write a result of its kernel")
         _require_results(self)
 

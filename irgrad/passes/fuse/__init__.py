@@ -18,6 +18,7 @@ from irgrad.passes.fuse.axes import simplify_axes
 from irgrad.passes.fuse.bodies import KernelWriter
 from irgrad.passes.fuse.groups import MAX_MEMBERS, Group, Grouping, Kind
 from irgrad.passes.fuse.reads import inherits, is_elementwise, spec
+from irgrad.passes.fuse.reuse import reuse_between_loops
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass, Rewriter
@@ -85,6 +86,8 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
         launch.operands = [rewriter.values[operand] for operand in operands]
         if not any(loop.attrs["slides"] for loop in launch.loops):
             simplify_axes(launch, keep_last=group.kind is Kind.TILED)
+        if not on_gpu and "x" not in __import__("os").environ.get("V", ""):
+            reuse_between_loops(launch)
         rewriter.block.add_op(launch)
         for op, result in zip(stored, launch.results, strict=True):
             rewriter.replace(op.results[0], result)

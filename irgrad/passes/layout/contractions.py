@@ -4,14 +4,16 @@ A contraction's last axis runs along vector lanes, so its second operand must be
 """
 
 from irgrad.dialects import extents
-from irgrad.dialects.extents import axes, product
+from irgrad.dialects.extents import Size, axes, product
 from irgrad.dialects.families import Index
 from irgrad.dialects.kernel import ContractOp, MapOp
 from irgrad.dialects.specs import Shape
 from irgrad.dialects.value import Value
+from irgrad.passes.estimates import typical
 from irgrad.passes.layout.placement import Claim, Placed, as_written
 
 Read = tuple[Value, Index]
+FEW_ROWS = 64
 
 
 def contract(lhs: Read, rhs: Read, shape: Shape, over: Shape) -> Value:
@@ -43,6 +45,24 @@ def matmul(result: Shape, a: Placed, b: Placed, *, b_is_invariant: bool = False)
     step = extents.stride(extents.flatten(rhs[1], rhs[0].shape), f"i{len(result) - 1}")
     is_reread = b_is_invariant or result[-2] != 1  # or a copy would cost more than the product
     if step != 1 and is_reread and result[-1] != 1:
+        if not b_is_invariant and _is_cheaper_transposed(*result[-2:], *over):
+            return _matmul_transposed(result, a, b)
         rhs = b.plain(), (*batch, k, column)
     lhs = _read_in_place(a, (*batch, row, k))
     return as_written(contract(lhs, rhs, result, over), Claim.CONTRACTION)
+
+
+def _is_cheaper_transposed(rows: Size, columns: Size, depth: Size) -> bool:
+    """Whether turning the first factor and the result copies far less than turning the second."""
+    is_few = isinstance(rows, int) and rows <= FEW_ROWS
+    return is_few and 4 * typical(rows * (depth + columns)) < typical(depth * columns)
+
+
+def _matmul_transposed(result: Shape, a: Placed, b: Placed) -> Placed:
+    """As the transpose of `b.mT @ a.mT`."""
+    order = (*range(len(result) - 2), len(result) - 1, len(result) - 2)
+    shape, over = tuple(result[axis] for axis in order), a.shape[-1:]
+    *batch, column, row = axes("i", shape)
+    (k,) = axes("k", over)
+    lhs, rhs = _read_in_place(b, (*batch, k, column)), (a.in_order(order), (*batch, k, row))
+    return as_written(Placed(contract(lhs, rhs, shape, over), order).plain())

@@ -25,6 +25,8 @@ LOOP = 2
 TRANSPOSED_VECTOR = 12
 TRANSPOSE_WORTH = 8000
 """A kernel cheaper than this is not worth the time that a transpose takes to compile."""
+PREFETCHED_ROWS = range(256, 32768)
+"""The processor runs ahead of a shorter row by itself, and a longer one does not stay in cache."""
 
 
 def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
@@ -37,6 +39,8 @@ def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
         lanes = 1
     elif vector[0] in launch.axes and launch.loops:
         lanes = _widen(launch, vector[0], lanes)
+    elif launch.loops:
+        lanes = _widen_rows(launch, vector, lanes)
     runs = [
         extent
         for op in (launch, *launch.loops)
@@ -51,7 +55,26 @@ def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
         "vector": vector,
         "lanes": lanes,
         "block": choose_block(launch.attrs["space"], steps, cycles),
+        "prefetch": _choose_prefetches(launch, vector, target),
     }
+
+
+def _choose_prefetches(
+    launch: LaunchOp, vector: tuple[str, ...], target: Target
+) -> tuple[int, ...]:
+    """The large buffers whose next row can arrive while the second loop works on this one."""
+    if len(loops := launch.loops) < 2 or not launch.axes or not loops[1].results:
+        return ()
+    row = {name: extent for name, extent in loops[1].axes.items() if name in vector}
+    if not row or typical(product(row.values())) not in PREFETCHED_ROWS:
+        return ()
+    specs = {
+        op.buffer.index: spec_of(op.buffer.type)
+        for op in ops_in(loops[1].body)
+        if isinstance(op, AccessOp) and op.row is None and stride(op.attrs["at"], *row) == 1
+    }
+    sizes = {at: typical(spec.count) * spec.dtype.itemsize for at, spec in specs.items()}
+    return tuple(sorted(at for at, size in sizes.items() if size >= 2 * target.second_cache))
 
 
 def narrow(lanes: int, runs: Sequence[Size]) -> int:
@@ -130,6 +153,15 @@ def _widen(launch: LaunchOp, axis: str, lanes: int) -> int:
     )
 
 
+def _widen_rows(launch: LaunchOp, vector: tuple[str, ...], lanes: int) -> int:
+    """So does a short fold along long rows."""
+    is_short = sum(1 for _ in launch.body.walk()) <= 12 and len(vector) == 1
+    lengths = (loop.axes.get(vector[0], 0) for loop in launch.loops)
+    is_long = all(isinstance(length, int) and length >= 16 * lanes for length in lengths)
+    is_dense = all(stride(op.attrs["at"], vector[0]) in (0, 1) for op in launch.accesses())
+    return 4 * lanes if is_short and is_long and is_dense else lanes
+
+
 def _candidates(launch: LaunchOp) -> Iterator[tuple[str, ...]]:
     """One axis of the space, or one axis of each loop, or none."""
     ragged = extents.symbols(*(extent for loop in launch.loops for extent in loop.attrs["over"]))
@@ -186,7 +218,8 @@ def op_cost(op: Operation, vector: Mapping[str, Size], lanes: int) -> int:
     if isinstance(op, AccessOp):
         for name, extent in vector.items():
             is_scattered = op.row is not None and name in axes_read_by(op.row)
-            if is_scattered or stride(op.attrs["at"], name) not in (0, 1):
+            runs = (0, 1, -1) if len(op.operands) == 1 else (0, 1)  # a plain load may go backwards
+            if is_scattered or stride(op.attrs["at"], name) not in runs:
                 per_lane = SCATTERED_LANE if isinstance(op, StoreOp) else GATHERED_LANE
                 return per_lane * max(min(lanes, typical(extent)), lanes // 2)
         return ACCESS

@@ -121,3 +121,16 @@ func.func @a_trip_shares_one_launch(%a: tensor<9x4xf32>, %b: tensor<9x4xf32>) ->
   }
   func.return %ys, %zs : tensor<9x4xf32>, tensor<9x4xf32>
 }
+
+// The second loop leaves each exp in the result, and the third scales it there.
+// CHECK-LABEL: func.func @softmax_takes_exp_once
+// CHECK:       %[[WEIGHT:.+]] = core.exp
+// CHECK-NEXT:  kernel.store %[[RESULT:.+]], %[[WEIGHT]]
+// CHECK-NOT:   core.exp
+// CHECK:       kernel.load %[[RESULT]]
+// CHECK-NOT:   core.exp
+// CHECK:       func.return
+func.func @softmax_takes_exp_once(%x: tensor<9x40xf32>) -> tensor<9x40xf32> {
+  %y = nn.softmax %x {axis = 1} : tensor<9x40xf32>
+  func.return %y : tensor<9x40xf32>
+}

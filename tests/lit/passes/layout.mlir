@@ -76,3 +76,13 @@ func.func @unchanged(%x: tensor<6x4xf32>) -> tensor<6x4xf32> {
   %y = core.exp %x : tensor<6x4xf32>
   func.return %y : tensor<6x4xf32>
 }
+
+// With few rows, the small factor and the result are transposed in the place of the large factor.
+// CHECK-LABEL: func.func @few_rows_by_a_transpose
+// CHECK-NEXT:  %[[TURNED:.+]] = kernel.view %x {index = [i1, i0]}
+// CHECK-NEXT:  kernel.contract %w, %[[TURNED]] {{.*}} : tensor<300x8xf32>
+func.func @few_rows_by_a_transpose(%x: tensor<8x200xf32>, %w: tensor<300x200xf32>) -> tensor<8x300xf32> {
+  %t = core.transpose %w {perm = [1, 0]} : tensor<200x300xf32>
+  %y = core.matmul %x, %t : tensor<8x300xf32>
+  func.return %y : tensor<8x300xf32>
+}

@@ -75,3 +75,18 @@ func.func @size_from_data(%x: tensor<9x4xf32>, %n: tensor<i64>, %w: tensor<4x4xf
   %b = core.matmul %a, %w : tensor<?x4xf32>
   func.return %b : tensor<?x4xf32>
 }
+
+// Each loop of the softmax keeps to its own row, so the weights take the place of the scores.
+// CHECK-LABEL: func.func @rows_in_place
+// CHECK:       places = [0]
+// CHECK:       places = [0]
+// CHECK:       places = ["result"]
+func.func @rows_in_place(%x: tensor<9x48xf32>, %w: tensor<48x48xf32>) -> tensor<9x48xf32> {
+  %scores = core.matmul %x, %w : tensor<9x48xf32>
+  %top = core.reduce_max %scores {axes = [1]} : tensor<9xf32>
+  %column = core.reshape %top : tensor<9x1xf32>
+  %spread = core.broadcast %column : tensor<9x48xf32>
+  %weights = core.subtract %scores, %spread : tensor<9x48xf32>
+  %y = core.matmul %weights, %w : tensor<9x48xf32>
+  func.return %y : tensor<9x48xf32>
+}

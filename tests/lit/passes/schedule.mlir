@@ -60,3 +60,17 @@ func.func @a_wide_scalar_costs_no_lanes(%x: tensor<64xf32>, %rate: tensor<f64>) 
   %y = core.multiply %x, %rates : tensor<64xf32>
   func.return %y : tensor<64xf32>
 }
+
+// CHECK-LABEL: func.func @the_next_row_is_prefetched
+// CHECK-NEXT:  prefetch = [0, 1]}
+func.func @the_next_row_is_prefetched(%x: tensor<900x1000xf32>) -> tensor<900x1000xf32> {
+  %y = nn.softmax %x {axis = 1} : tensor<900x1000xf32>
+  func.return %y : tensor<900x1000xf32>
+}
+
+// CHECK-LABEL: func.func @a_long_sum_has_several_totals
+// AVX512-NEXT: vector = ["k0"], lanes = 64}
+func.func @a_long_sum_has_several_totals(%x: tensor<9x1000xf32>) -> tensor<9xf32> {
+  %y = core.reduce_sum %x {axes = [1]} : tensor<9xf32>
+  func.return %y : tensor<9xf32>
+}
