@@ -22,6 +22,7 @@ from irgrad import static as static
 from irgrad import text as text
 from irgrad import utils as utils
 from irgrad import vision as vision
+from irgrad.distributed.parallel import DataParallel as DataParallel
 from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
 from irgrad.frontend.dtypes import set_default_dtype as set_default_dtype

@@ -4,7 +4,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 
-from irgrad.dialects import control, core, kernel, nn, ordering, ragged, state, training
+from irgrad.dialects import control, core, dist, kernel, nn, ordering, ragged, state, training
 from irgrad.dialects.extents_syntax import ExtentAttr
 from irgrad.dialects.op import OPS
 from irgrad.dialects.plugins import load_plugins
@@ -12,6 +12,7 @@ from irgrad.dialects.plugins import load_plugins
 __all__ = [
     "control",
     "core",
+    "dist",
     "kernel",
     "make_context",
     "nn",

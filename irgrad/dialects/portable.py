@@ -14,6 +14,7 @@ from xdsl.ir import Operation
 
 from irgrad.dialects import text
 from irgrad.dialects.control import HostCallOp
+from irgrad.dialects.dist import CollectiveOp, ExchangeOp
 from irgrad.dialects.errors import IRError, source_location
 from irgrad.dialects.extents import OPEN, Extent
 from irgrad.dialects.functions import parameters_of
@@ -58,6 +59,8 @@ def require_portable(module: ModuleOp) -> None:
 def _why_not_portable(op: Operation) -> str | None:
     if isinstance(op, ReturnOp):
         return None
+    if isinstance(op, CollectiveOp | ExchangeOp):
+        return "talk to other processes"
     if isinstance(op, HostCallOp):
         return f"call the Python function '{op.attrs['callee']}': write it with tensor functions"
     if not isinstance(op, Op) or op.name.startswith("kernel."):

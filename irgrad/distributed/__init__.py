@@ -1,4 +1,7 @@
 """Training on several processes, over MPI."""
 
-from irgrad.distributed.environment import get_rank as get_rank
-from irgrad.distributed.environment import get_world_size as get_world_size
+from irgrad.distributed import fleet as fleet
+from irgrad.distributed.collectives import *
+from irgrad.distributed.environment import *
+from irgrad.distributed.messages import *
+from irgrad.distributed.spawning import spawn as spawn

@@ -155,8 +155,7 @@ def _describe_frame(function: FuncOp, signature: Signature) -> FrameInfo:
     plan = FramePlan(function, signature)
     calls = [
         HostCallInfo(
-            op.attrs["callee"],
-            op.attrs["options"],
+            *op.host_call,
             describe_location(op.location),
             _store_specs(op.operands),
             _store_specs(op.results),

@@ -16,6 +16,7 @@ from xdsl.dialects.func import FuncOp
 
 from irgrad.dialects import extents
 from irgrad.dialects.core.logic import bad_index_message
+from irgrad.dialects.dist import communicates
 from irgrad.dialects.errors import BadIndexError, ShapeError, describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
@@ -33,6 +34,7 @@ from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.text import to_text
 from irgrad.engine import cache
 from irgrad.engine.artifact import Artifact, load_spec
+from irgrad.engine.collectives import one_run, rewind
 from irgrad.engine.interpreter import interpret, require_inputs
 from irgrad.engine.kernel_info import KernelInfo, LaunchLog
 from irgrad.engine.machines import Accelerator, open_machine
@@ -159,6 +161,8 @@ class CompiledFunction:
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
         self._lock = threading.Lock()
+        if communicates(function):
+            self.run = one_run()(self.run)  # type: ignore[method-assign]
         if target == "cuda":
             _following_tf32.add(self)
 
@@ -198,6 +202,7 @@ class CompiledFunction:
 
     def _interpret(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
         """For sizes that compiled code has refused: it names the fault, if they are one."""
+        rewind()
         held = dict(zip(self.parameters, state, strict=True))
         values = {name: self._machine.fetch(array) for name, array in held.items()}
         results = interpret(self._module, list(map(np.asarray, inputs)), values)

@@ -16,7 +16,8 @@ from irgrad.dialects.control import CustomGradientOp, HostCallOp, IfOp, LoopOp
 from irgrad.dialects.control.custom import run_on_host
 from irgrad.dialects.control.loops import count_rows
 from irgrad.dialects.control.regions import found_sizes
-from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.dist import CollectiveOp
+from irgrad.dialects.errors import IRError, ShapeError, describe_location
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.functions import (
     SizeBinder,
@@ -30,6 +31,7 @@ from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
 from irgrad.dialects.op import TensorOp, evaluate_quietly
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
+from irgrad.engine.collectives import exchange
 from irgrad.engine.deferred import defer
 from irgrad.engine.kernel_interpreter import run_kernel
 from irgrad.passes.inline import count_inlined_ops
@@ -154,6 +156,10 @@ class _Activation:
                 require_parameter(name := op.attrs["parameter_name"], self.parameters)
                 require_match(f"parameter '{name}'", TensorSpec.of(self.parameters[name]), op.spec)
                 return [self.parameters[name]]
+            case CollectiveOp():
+                result = exchange(operands[0], describe_location(op.location), **op.exchange)
+                require_match("the result", TensorSpec.of(result), op.spec)
+                return [result]
             case TensorOp():
                 return [self._evaluate(op, operands)]
             case LaunchOp():
@@ -175,7 +181,7 @@ class _Activation:
                 return self.run_block(op.blocks[0], op.blocks[0].args, operands)
             case HostCallOp():
                 declared = [spec_of(result.type) for result in op.results]
-                return run_on_host(op.attrs["callee"], op.attrs["options"], operands, declared)
+                return run_on_host(*op.host_call, operands, declared)
             case SizeOp():
                 self.sizes[str(op.attrs["symbol"])] = int(operands[0])
                 return self._require(int(operands[0]))

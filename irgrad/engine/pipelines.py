@@ -14,6 +14,7 @@ from irgrad.dialects import make_context
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.plugins import load_plugins
 from irgrad.passes.autodiff import Autodiff
+from irgrad.passes.average_gradients import AverageGradients
 from irgrad.passes.decompose import Decompose
 from irgrad.passes.eval_mode import EvalMode
 from irgrad.passes.fuse import Fuse
@@ -24,6 +25,7 @@ from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.join_products import JoinProducts
 from irgrad.passes.layout import Layout
 from irgrad.passes.narrow_factors import NarrowFactors
+from irgrad.passes.overlap_collectives import OverlapCollectives
 from irgrad.passes.pair_factors import PairFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
@@ -44,6 +46,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Vectorize,
         Prune,
         EvalMode,
+        AverageGradients,
         Inline,
         Decompose,
         Specialize,
@@ -57,6 +60,7 @@ PASSES: dict[str, type[ModulePass]] = {
         HoistInvariants,
         Winograd,
         SplitReductions,
+        OverlapCollectives,
         Fuse,
         Schedule,
         GroupWaves,
@@ -112,6 +116,7 @@ class Lower(ArgSpecConvertible):
             HoistInvariants(),  # after layout, to take its copies of weights too
             Winograd(self.target),  # before its sums are split, which it needs less
             SplitReductions(self.target),  # after layout, which orders the summed axes
+            OverlapCollectives(),  # once the order of the ops is settled
             Fuse(self.target, self.merge),
             Schedule(self.target),
             *([GroupWaves()] if self.target in GPUS else []),

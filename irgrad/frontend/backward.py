@@ -11,6 +11,7 @@ from irgrad.dialects.op import Op
 from irgrad.dialects.specs import common_shape
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list, reject
+from irgrad.frontend.mode import process
 from irgrad.frontend.program import program_guard, program_of
 from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
@@ -71,7 +72,10 @@ def append_backward(
     ]
     wrt = chosen + [tensor for tensor in others if not isinstance(tensor, Parameter)]
     found = _backward([loss], [None], wrt, no_grad_set)
-    return [(tensor, found[tensor.name]) for tensor in chosen if tensor.name in found]
+    pairs = [(tensor, found[tensor.name]) for tensor in chosen if tensor.name in found]
+    if process.after_backward:
+        process.after_backward(dict(pairs))
+    return pairs
 
 
 def require_tensors(what: str, given: Any) -> list[Tensor]:

@@ -75,6 +75,8 @@ def backward_from(
 
 def _finish(gradients: Mapping[Any, Any]) -> None:
     accumulate(gradients)
+    if process.after_backward:
+        process.after_backward(gradients)
     end_step()
 
 

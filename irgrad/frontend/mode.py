@@ -22,6 +22,10 @@ class _Process:
     """Chooses the device of each eager call, once a GPU is in use."""
     has_detours = False
     """Whether either of those applies. It saves the usual call a test."""
+    has_peers = False
+    """Whether it has joined a job of several processes."""
+    after_backward: Callable[[Any], None] | None = None
+    """Gets the gradient of each leaf, once some are shared with other processes."""
 
 
 class _Thread(threading.local):

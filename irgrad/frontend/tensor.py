@@ -61,6 +61,8 @@ class Tensor:
     """The edge that its gradient goes along, or None for a leaf."""
     _grad: Tensor | None = None
     _hooks: dict[Any, Any] | None = None
+    _replicas: Any = None
+    """What keeps it equal to its copies in other processes."""
     _view: Any = None
     _version = 0
 

@@ -18,6 +18,8 @@ _LIBRARIES = {"irgrad", "numpy", *sys.stdlib_module_names}
 
 _OWN_PURE = (
     "irgrad.autograd",
+    "irgrad.distributed.collectives",
+    "irgrad.distributed.parallel",
     "irgrad.frontend.backward",
     "irgrad.frontend.batching",
     "irgrad.frontend.gradients",
@@ -33,12 +35,13 @@ _OWN_PURE = (
     "irgrad.static.sequences",
     "irgrad.tensor",
 )
-_OWN_PURE_NAMES = {"accuracy", "get_default_dtype", "in_dynamic_mode"}
+_OWN_PURE_NAMES = {"accuracy", "get_default_dtype", "get_rank", "get_world_size", "in_dynamic_mode"}
 _OWN_IMPURE = ("irgrad.nn.clip", "irgrad.nn.utils")
 _OWN_EFFECTS = {
     *("append", "clear", "extend", "insert", "pop", "update", "__delitem__", "__setitem__"),
     *("backward", "backward_from", "clear_grad", "clear_gradient", "register_hook", "retain_grads"),
     *("create_parameter", "disable_static", "enable_static", "requires_grad_", "set_device"),
+    *("DataParallel", "all_gather", "no_sync"),
 }
 _LAYER_READERS = (
     *("Layer", "__call__", "__init__", "buffers", "children", "forward", "full_name", "get_"),

@@ -13,6 +13,7 @@ from irgrad.nn.normalization import *
 from irgrad.nn.padding import *
 from irgrad.nn.recurrent import *
 from irgrad.nn.stateless import *
+from irgrad.nn.sync_batch_norm import *
 from irgrad.nn.transformer import *
 from irgrad.nn.tree_losses import *
 from irgrad.nn.weighted import *

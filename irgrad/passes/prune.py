@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from irgrad.dialects.dead_code import erase
+from irgrad.dialects.dist import CollectiveOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, functions_of, return_of
 from irgrad.dialects.names import unique_names
@@ -27,7 +28,7 @@ class Prune(ModulePass):
 
     func: The function to cut down. By default the only one, or else `main`.
     keep: Positions of results, or names of values without the `%`. By default, all results.
-    updates: Keep the parameter writes too.
+    updates: Keep the parameter writes and the collectives too.
     """
 
     name = "prune"
@@ -89,7 +90,7 @@ def prune(
     block = function.body.block
     for op in list(reversed(block.ops))[1:]:
         is_needed = any(result.uses or result in inputs for result in op.results)
-        if not is_needed and not (updates and isinstance(op, SetParameterOp)):
+        if not is_needed and not (updates and isinstance(op, SetParameterOp | CollectiveOp)):
             erase(op)
     for argument in reversed(block.args):
         if not argument.uses and argument not in inputs:

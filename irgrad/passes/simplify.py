@@ -78,6 +78,8 @@ class Simplifier(Rewriter):
     def create(
         self, op: type[TensorOp], operands: Sequence[SSAValue], attrs: Attrs, spec: TensorSpec
     ) -> Value:
+        if not op.shareable:
+            return super().create(op, operands, attrs, spec)
         key: tuple = (op, *operands, *map(literal_key, attrs.values()))
         if issubclass(op, PointwiseOp) and op.can_fail:
             key += (self.block,)  # a gather must see the check of its indices in its own block
@@ -88,7 +90,7 @@ class Simplifier(Rewriter):
     def _fold(
         self, op: type[TensorOp], operands: Sequence[Value], attrs: Attrs, spec: TensorSpec
     ) -> Value | None:
-        if operands and 0 in spec.shape and OPEN not in spec.shape:
+        if operands and op.removable and 0 in spec.shape and OPEN not in spec.shape:
             return self.full(spec.shape, 0, spec.dtype)
         if (folded := op.fold(*operands, **attrs)) is not None:
             return folded

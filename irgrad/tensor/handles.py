@@ -20,7 +20,7 @@ from irgrad.frontend.transfers import find_place, transfer
 from irgrad.tensor.creation import cast, detach
 from irgrad.tensor.manipulation import reshape
 
-_OF_THE_GRAPH = ("_slot", "_origin", "_grad", "_hooks", "_view")
+_OF_THE_GRAPH = ("_slot", "_origin", "_grad", "_hooks", "_view", "_replicas")
 
 
 class _Members(Tensor):

@@ -14,6 +14,7 @@ import numpy as np
 
 from irgrad_runtime import jit
 from irgrad_runtime.memory import aligned_empty
+from irgrad_runtime.ranks import local_size
 
 MAX_THREADS = 1024
 _LINE = 128  # two cache lines, which some processors fetch as a pair
@@ -36,7 +37,7 @@ _STEP_TYPES = (ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_objec
 
 
 def count_threads() -> int:
-    """`IRGRAD_THREADS`, or else the cores that affinity and the container's quota allow."""
+    """`IRGRAD_THREADS`, or else this rank's share of the cores that affinity and a quota allow."""
     if given := os.environ.get("IRGRAD_THREADS"):
         if not given.isdecimal() or not 1 <= int(given) <= MAX_THREADS:
             raise ValueError(f"IRGRAD_THREADS must be from 1 to {MAX_THREADS}, but is {given!r}")
@@ -50,7 +51,7 @@ def count_threads() -> int:
             text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
             quota, period = map(int, text.split())
             cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
-    return min(cores, MAX_THREADS)
+    return min(max(cores // local_size(), 1), MAX_THREADS)
 
 
 def _source() -> str:

@@ -69,7 +69,8 @@ def test_each_op_that_takes_operands_has_a_rule():
 
     lacking = {name for name, op in OPS.items() if not (name.startswith("kernel.") or has_rule(op))}
     sources = {"core.full", "core.constant", "core.iota", "core.data", "builtin.parameter"}
-    assert lacking == sources | {"builtin.set_parameter", "core.yield", "core.call_host"}
+    on_host = {"core.call_host", "dist.begin", "dist.finish"}
+    assert lacking == sources | on_host | {"builtin.set_parameter", "core.yield"}
 
 
 @pytest.mark.parametrize("case", CASES + CONTROL_CASES, ids=str)

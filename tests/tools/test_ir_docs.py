@@ -58,5 +58,7 @@ def test_tool_examples(session, tmp_path):
 
 
 def test_the_table_lists_every_op():
-    listed = set(re.findall(r"`((?:core|nn|builtin)\.\w+)`", (DOCS / "ir.md").read_text("utf-8")))
+    listed = set(
+        re.findall(r"`((?:core|nn|dist|builtin)\.\w+)`", (DOCS / "ir.md").read_text("utf-8"))
+    )
     assert listed == {name for name in OPS if not name.startswith("kernel.")}

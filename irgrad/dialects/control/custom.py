@@ -50,6 +50,11 @@ class HostCallOp(Op):
             raise IRError("needs a result")
 
     @property
+    def host_call(self) -> tuple[str, str]:
+        """The name of the function, and its first argument."""
+        return self.attrs["callee"], self.attrs["options"]
+
+    @property
     def why_no_derivative(self) -> str:  # type: ignore[override]
         return f"'{self.attrs['callee']}' runs in Python, and was given no gradient of this order"
 

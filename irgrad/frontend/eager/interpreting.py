@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irgrad.dialects.errors import IRError
+from irgrad.engine.collectives import abandon
 from irgrad.frontend.eager.template import Callee
 from irgrad_runtime.memory import aligned_copy
 
@@ -26,10 +27,10 @@ def _numbered(calls: Sequence[tuple]) -> Iterator[Call]:
 
 
 def needed_calls(calls: Sequence[tuple], is_dead: Sequence[bool]) -> list[Call]:
-    """Those that lead to a live result, in order."""
+    """Those that lead to a live result or to a collective, in order."""
     needed, kept = {index for index, flag in enumerate(is_dead) if not flag}, []
     for call in reversed(list(_numbered(calls))):
-        if not needed.isdisjoint(call[2]):
+        if call[0].communicates or not needed.isdisjoint(call[2]):
             needed.update(call[1])
             kept.append(call)
     return kept[::-1]
@@ -81,6 +82,8 @@ def _results_or_errors(callee: Callee, operands: list[Any]) -> Sequence[Any]:
             failure = copy(error)  # without the frames, which hold arrays
         except MemoryError as error:
             failure = OutOfMemoryError(str(error)).at(callee.location)
+    if callee.communicates:
+        abandon(failure)
     return [failure] * callee.result_count
 
 

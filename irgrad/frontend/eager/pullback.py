@@ -11,7 +11,8 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.core import ConcatOp, ScatterAddOp
-from irgrad.dialects.dead_code import remove_dead
+from irgrad.dialects.dead_code import erase, remove_dead
+from irgrad.dialects.dist import CollectiveOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.families import ConstantOp, PointwiseOp, ViewOp
 from irgrad.dialects.specs import spec_of
@@ -128,7 +129,7 @@ class _Reverse:
 
     def forward_with(self, residuals: Sequence[SSAValue], original: Template) -> Template:
         results = [*self.results, *residuals]
-        self._keep_only(results)
+        self._keep_only(results, self.forward_ops)
         for seed in reversed(self.block.args[len(self.inputs) :]):
             self.block.erase_arg(seed)
         return Template(self.block, results, original.updates)
@@ -148,7 +149,12 @@ class _Reverse:
             block.erase_arg(unused)
         return block, takes, results
 
-    def _keep_only(self, results: Sequence[SSAValue]) -> None:
+    def _keep_only(self, results: Sequence[SSAValue], own: Collection[Operation] = ()) -> None:
+        """A collective that nothing needs stays only if it is among the part's `own` ops."""
         self.block.add_op(end := ReturnOp(*results))
-        remove_dead(reversed(self.block.ops))
+        for op in list(reversed(self.block.ops)):
+            if isinstance(op, CollectiveOp) and op not in own and not op.results[0].first_use:
+                erase(op)
+            else:
+                remove_dead([op])
         self.block.erase_op(end)

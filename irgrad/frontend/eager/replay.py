@@ -64,6 +64,7 @@ class Replay(Callee):
         is_dead = [index not in self._kept for index in range(len(rehearsal.slots))]
         calls = needed_calls(rehearsal.calls, is_dead)
         self._calls = [call for call in calls if not isinstance(call[0], _Operands)]
+        self.communicates = any(call[0].communicates for call in calls)
         self.fixed_results, self.result_count = tuple(x.spec for x in results), len(results)
         self.location = next(filter(None, (call[0].location for call in self._calls)), None)
 

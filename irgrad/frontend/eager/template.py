@@ -14,6 +14,7 @@ from irgrad.dialects.builder import Builder
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.control import HostCallOp
 from irgrad.dialects.control.regions import splice
+from irgrad.dialects.dist import communicates
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
@@ -51,6 +52,8 @@ class Callee:
     """Those of every call, if it takes operands of only one shape, and can wait."""
     starts_step = False
     """Whether it adds to a graph, so that a training step may begin with it."""
+    communicates = False
+    """Whether other ranks take part in it, so that it must run even if nothing needs it."""
     location: LocationAttr | None = None
     runner: Any = None
 
@@ -86,6 +89,7 @@ class Template(Callee):
         self.inputs = tuple(map(_shared, block.args))
         self.results = tuple(map(_shared, results))
         self._calls_python = any(isinstance(op, HostCallOp) for op in block.walk())
+        self.communicates = communicates(self.function)
         if not self._calls_python and all(x.is_static for x in (*self.inputs, *self.results)):
             self.fixed_results = self.results
         last = block.last_op and block.last_op.prev_op

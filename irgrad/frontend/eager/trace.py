@@ -13,6 +13,7 @@ from weakref import ref
 import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
+from irgrad.engine.collectives import one_run
 from irgrad.frontend.eager import running
 from irgrad.frontend.eager.template import Callee, shared_spec
 from irgrad.frontend.mode import process
@@ -121,7 +122,10 @@ class Trace:
                 raise RuntimeError("a signal handler cannot read a tensor that is being computed")
             self.is_closed = self.is_running = True
             try:
-                if self.calls:
+                if self.calls and process.has_peers:
+                    with one_run(catches_up=False):
+                        self.settle([*map(call, self.slots)])
+                elif self.calls:
                     self.settle([*map(call, self.slots)])
             finally:
                 self.is_running = False

@@ -10,6 +10,7 @@ from irgrad.dialects.specs import FLOAT32, HALVES, Axes, common_shape, require_k
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
+from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.recording import composite, operation, recording
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn.functional.geometry import CHANNEL_AXES, channel_axis
@@ -176,11 +177,17 @@ def _move_statistics(x: Tensor, mean: Tensor, variance: Tensor, axis: int, momen
     with recording("batch_norm") as recorder:
         batch = recorder.read(x)
         centre, excess, width = moments(batch, all_but(axis % batch.rank, batch))
+        has_data = filled_with_size(width, product(batch.sizes)) > 0
         for tensor, seen in ((mean, centre + excess), (variance, width)):
-            old = recorder.read(tensor)
-            new = (old * momentum + seen * (1 - momentum)).stop_gradient()
-            new = (filled_with_size(new, product(batch.sizes)) > 0).where(new, old)
-            recorder.rebind(tensor, recorder.emit(BatchNormChoiceOp, new, old))
+            move_statistic(recorder, tensor, seen, momentum, has_data)
+
+
+def move_statistic(
+    recorder: Recorder, running: Tensor, seen: Value, momentum: float, has_data: Value
+) -> None:
+    old = recorder.read(running)
+    new = (old * momentum + seen * (1 - momentum)).stop_gradient()
+    recorder.rebind(running, recorder.emit(BatchNormChoiceOp, has_data.where(new, old), old))
 
 
 def _normalize_channels(

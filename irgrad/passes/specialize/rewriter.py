@@ -10,6 +10,7 @@ from irgrad.dialects import extents
 from irgrad.dialects.control import CustomGradientOp, HostCallOp, IfOp, LoopOp, RegionOp, call_host
 from irgrad.dialects.control.loops import close_loop, count_rows, row_of
 from irgrad.dialects.control.regions import Body, close, trace
+from irgrad.dialects.dist import CollectiveOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN, Extent, Size
 from irgrad.dialects.kernel import RequireOp, SizeOp
@@ -39,7 +40,7 @@ class Specializer(Simplifier):
     def visit(self, op: Operation) -> None:
         if isinstance(op, RequireOp):
             self._require(op.attrs["margin"])
-        elif isinstance(op, HostCallOp) and not self.is_repeat:
+        elif type(op) is HostCallOp and not self.is_repeat:
             declared = (spec_of(result.type) for result in op.results)
             specs = [
                 x.with_shape(self._fresh() if s is OPEN else s for s in x.shape) for x in declared
@@ -53,7 +54,7 @@ class Specializer(Simplifier):
         self._settle()
 
     def rewrite(self, op: TensorOp) -> Value | None:
-        if not op.shareable:
+        if not (op.shareable or isinstance(op, CollectiveOp)):
             return None
         operands, attrs = op.unpack([self.mapped(x) for x in op.operands], self._size)
         return self.emit(type(op), *operands, **attrs)
