@@ -6,6 +6,7 @@ from typing import Any
 
 from irgrad.callbacks.base import Callback, Logs
 from irgrad.frontend.arguments import as_list, require_choice
+from irgrad.optimizer.lr import LRScheduler
 
 _RISING = ("acc", "auc", "precision", "recall")
 """In the mode `auto`, a value should rise if its name holds one of these."""
@@ -105,6 +106,11 @@ class ReduceLROnPlateau(PlateauWatcher):
     def _start(self) -> None:
         super()._start()
         self._cooling = 0
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if isinstance(self.model._optimizer._learning_rate, LRScheduler):
+            raise TypeError("ReduceLROnPlateau needs an optimizer whose rate is a plain number")
+        super().on_train_begin(logs)
 
     def on_eval_end(self, logs: Any = None) -> None:
         self._observe(logs)

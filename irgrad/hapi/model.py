@@ -222,8 +222,10 @@ class Model:
         hooks.attach(self, None, None, [])
         logs: Logs = {}
         hooks.call("on_predict_begin", {"steps": _count_steps(batches, None)})
-        steps = self._steps("predict", batches, None, logs, hooks)
-        outputs = list(zip(*(self.predict_batch(inputs) for _, inputs, _ in steps), strict=True))
+        by_batch = []
+        for _, inputs, _ in self._steps("predict", batches, None, logs, hooks):
+            by_batch.append(self.predict_batch(inputs))
+        outputs = list(zip(*by_batch, strict=True))
         hooks.call("on_predict_end", logs)
         if stack_outputs:
             return [np.concatenate(list(map(np.atleast_1d, each))) for each in outputs]
@@ -298,7 +300,7 @@ def _batches_of(
     if isinstance(data, IterableDataset):
         return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
     if isinstance(data, Dataset):
-        sampler = DistributedBatchSampler(data, batch_size, shuffle=shuffle, drop_last=drop_last)
+        sampler = DistributedBatchSampler(data, batch_size, 1, 0, shuffle, drop_last)
         return DataLoader(data, batch_sampler=sampler, num_workers=workers)
     require_instance(data, Iterable, "Dataset or an iterable of batches")
     return data

@@ -1,5 +1,6 @@
 """Joins samples into a batch, and makes tensors of its arrays."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Number
 from typing import Any
@@ -10,8 +11,14 @@ from irgrad.dialects.specs import ELEMENT_TYPES
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import admit
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.pool import count_threads
 
 Stack = Callable[[Sequence[Any]], Any]
+
+_BYTES_PER_THREAD = 1 << 22
+_MAX_THREADS = 8
+_MIN_THREADED_ROW = 1 << 16
+"""With shorter copies, the threads would mostly wait for the GIL."""
 
 
 def array_in(item: Any) -> Any:
@@ -30,12 +37,42 @@ def map_fields(change: Callable[[Any], Any], batch: Any) -> Any:
     """A copy of `batch` with `change` of each field. Tuples become lists."""
     if isinstance(batch, list | tuple):
         return [map_fields(change, field) for field in batch]
-    if isinstance(batch, dict):
+    if isinstance(batch, Mapping):
         return {key: map_fields(change, field) for key, field in batch.items()}
     return change(batch)
 
 
+def are_alike(items: Sequence[Any], least_bytes: float) -> bool:
+    """Whether they are plain arrays of one shape and dtype, each of at least that size."""
+    first = items[0]
+    if type(first) is not np.ndarray or first.nbytes < least_bytes or first.dtype.hasobject:
+        return False
+    kind = np.ndarray, first.shape, first.dtype
+    return all((type(x), np.shape(x), getattr(x, "dtype", None)) == kind for x in items)
+
+
+def _stacked_by_threads(items: Sequence[np.ndarray]) -> np.ndarray:
+    """The threads last only for this call, so that none is there at a fork."""
+    batch = np.empty((len(items), *items[0].shape), items[0].dtype)
+    rows = enumerate(items)
+
+    def copy_rows() -> None:
+        for at, item in rows:
+            batch[at] = item
+
+    count = min(count_threads(), batch.nbytes // _BYTES_PER_THREAD, _MAX_THREADS)
+    helpers = [threading.Thread(target=copy_rows) for _ in range(count - 1)]
+    for helper in helpers:
+        helper.start()
+    copy_rows()
+    for helper in helpers:
+        helper.join()
+    return batch
+
+
 def stacked(items: Sequence[Any]) -> np.ndarray:
+    if are_alike(items, max(2 * _BYTES_PER_THREAD / len(items), _MIN_THREADED_ROW)):
+        return _stacked_by_threads(items)
     try:
         return np.array(items)
     except ValueError:

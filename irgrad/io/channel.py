@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irgrad.io.batches import map_fields, stacked
+from irgrad.io.batches import are_alike, map_fields, stacked
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -35,11 +35,6 @@ class _Shared:
     parts: Sequence[np.ndarray] = ()
 
 
-def _is_large(item: Any) -> bool:
-    is_plain = type(item) is np.ndarray and not item.dtype.hasobject
-    return is_plain and item.nbytes >= _MIN_SHARED_BYTES
-
-
 def _bytes_of(array: np.ndarray) -> memoryview:
     return array.ravel().view(np.uint8).data
 
@@ -56,19 +51,16 @@ class Channel:
 
     def stack(self, items: Sequence[Any]) -> Any:
         """As `stacked`, for a batch to send. Large samples are joined as they are written."""
-        first = items[0]
-        if not (self._files and _is_large(first)) or not all(
-            _is_large(x) and (x.shape, x.dtype) == (first.shape, first.dtype) for x in items
-        ):
-            return stacked(items)
-        return _Shared((len(items), *first.shape), first.dtype, items)
+        if self._files and are_alike(items, _MIN_SHARED_BYTES):
+            return _Shared((len(items), *items[0].shape), items[0].dtype, items)
+        return stacked(items)
 
     def send_batch(self, batch: Any) -> None:
         """If it raises, the channel can carry no more large arrays."""
         parts: list[np.ndarray] = []
 
         def stow(field: Any) -> Any:
-            if self._files and _is_large(field):
+            if self._files and are_alike([field], _MIN_SHARED_BYTES):
                 field = _Shared(field.shape, field.dtype, [field])
             if not isinstance(field, _Shared):
                 return field

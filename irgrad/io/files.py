@@ -2,30 +2,14 @@
 
 import os
 import tarfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from zipfile import BadZipFile
 
 from irgrad.dialects.errors import IRError
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.downloads import Download
 
 PathLike = str | os.PathLike[str]
-
-_SIGNS_OF_DAMAGE = (
-    BadZipFile,
-    EOFError,
-    IRError,
-    LookupError,
-    OSError,
-    OverflowError,
-    SyntaxError,  # how Pillow tells of some broken pictures
-    TypeError,
-    ValueError,
-    tarfile.TarError,
-    zlib.error,
-)
 
 
 class DataFileError(ValueError):
@@ -46,8 +30,8 @@ def reading(path: PathLike, kind: str) -> Iterator[None]:
     """An error of parsing inside the block names the file. One of the system already does."""
     try:
         yield
-    except _SIGNS_OF_DAMAGE as error:
-        if isinstance(error, OSError) and error.filename:
+    except Exception as error:  # the libraries tell of damage by many kinds of error
+        if isinstance(error, ImportError | MemoryError) or getattr(error, "filename", None):
             raise
         reason = error.message if isinstance(error, IRError) else f"{type(error).__name__}: {error}"
         raise DataFileError(f"{path} is damaged, or is not {kind} ({reason[:300]})") from None

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from irgrad.distributed.environment import get_rank, get_world_size
 from irgrad.frontend.arguments import require_choice, require_count
 from irgrad.io.datasets import require_indexed, seeded_permutation
 from irgrad.reader import batched
@@ -142,6 +143,7 @@ class DistributedBatchSampler(BatchSampler):
     """The batches of one of `num_replicas` processes. The order depends only on the epoch.
 
     The first samples are repeated at the end, so that all the processes have as many.
+    `num_replicas` and `rank` are by default those of this process's job.
     """
 
     def __init__(
@@ -155,8 +157,8 @@ class DistributedBatchSampler(BatchSampler):
     ) -> None:
         super().__init__(dataset, batch_size=batch_size, drop_last=drop_last)
         self.dataset, self.shuffle, self.epoch = dataset, shuffle, 0
-        self.nranks = 1 if num_replicas is None else num_replicas
-        self.local_rank = 0 if rank is None else rank
+        self.nranks = get_world_size() if num_replicas is None else num_replicas
+        self.local_rank = get_rank() if rank is None else rank
         require_count(num_replicas=self.nranks)
         require_choice("rank", self.local_rank, range(self.nranks))
 

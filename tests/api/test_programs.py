@@ -232,6 +232,8 @@ def test_values_under_two_name_guards_stay_distinct(exe):
         "editing.md",
         "profiler.md",
         "eager.md",
+        "data.md",
+        "model.md",
     ],
 )
 def test_manuals_examples_print_what_they_say(capsys, page):

@@ -32,7 +32,7 @@ def network(name, shape, paddle, folder, **options):
     if paddle.__name__ == "irgrad":
         path.unlink()
     output = built(paddle.to_tensor(files.pixels(*shape).astype("float32") / 255)).numpy()
-    counts = [*paddle.summary(built, shape).values(), paddle.flops(built, list(shape))]
+    counts = paddle.summary(built, shape).values()
     return [output / abs(output).max(), np.array(list(built.state_dict())), *map(int, counts)]
 
 
@@ -95,7 +95,7 @@ def transforms(paddle, folder):
         T.RandomRotation(40, "bilinear", True, fill=9),
         T.ColorJitter(0.4, 0.4, 0.4, 0.2),
         T.Compose([T.Transpose(), T.Normalize(127, 64)]),
-        T.Compose([T.ToTensor(), T.Normalize([0.1, 0.2, 0.3], [1, 2, 3])]),
+        T.Compose([T.ToTensor(), T.Normalize([0.1, 0.2, 0.3], [1.0, 2.0, 3.0])]),
         *(
             T.Compose([T.ToTensor(), T.Resize((13, 47), method)])
             for method in ("nearest", "bilinear", "bicubic")

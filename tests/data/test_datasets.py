@@ -145,3 +145,16 @@ def test_ranks_share_out_each_joined_batch():
     assert epochs(1, drop_last=True)[0] == [[2, 3], [6, 7]]
     (a, later), (b, _) = epochs(0, shuffle=True), epochs(1, shuffle=True)
     assert set(chain(*a, *b)) == set(range(9)) and later != a
+
+
+def test_the_rank_is_by_default_that_in_the_job(monkeypatch):
+    monkeypatch.setenv("PMI_RANK", "2")
+    monkeypatch.setenv("PMI_SIZE", "3")
+    assert list(io.DistributedBatchSampler(range(6), 2)) == [[4, 5]]
+
+
+@pytest.mark.parametrize("last", ["uint8", "int16"])
+def test_a_large_batch_is_stacked_as_a_small_one_is(monkeypatch, last):
+    monkeypatch.setenv("IRGRAD_THREADS", "3")
+    samples = [np.full(1 << 20, at, "uint8") for at in range(12)] + [np.ones(1 << 20, last)]
+    np.testing.assert_array_equal(io.default_collate_fn(samples), np.stack(samples), strict=True)
