@@ -2,7 +2,7 @@
 
 from irgrad.device.streams import Event, Stream, current_stream, stream_guard, synchronize
 from irgrad_runtime.cuda.driver import count_devices
-from irgrad_runtime.cuda.pool import empty_pools
+from irgrad_runtime.cuda.pool import free_all_spare
 
 __all__ = [
     "Event",
@@ -21,5 +21,5 @@ def device_count() -> int:
 
 
 def empty_cache() -> None:
-    """Gives the driver back the memory that eager tensors have left, on every GPU."""
-    empty_pools()
+    """Gives the driver back the memory that is kept for later eager tensors and steps."""
+    free_all_spare()

@@ -161,7 +161,7 @@ def test_free_memory_is_reused_and_can_be_given_back(simulate):
         x.expand([2**21]).exp().numpy()
     gc.collect()
     paddle.device.cuda.empty_cache()
-    assert library.free_bytes > 1 << 21 and (x + 1).item() == 2
+    assert library.free_bytes > (1 << 22) - 2**14 and (x + 1).item() == 2
 
 
 def test_memory_that_the_garbage_collector_frees_stays_allocated(simulate):

@@ -4,7 +4,7 @@ import ctypes
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from functools import cache
@@ -152,8 +152,8 @@ class Device:
         self._context = driver.make("cuDevicePrimaryCtxRetain", handle)
         self._first_stream, self._thread = Stream(self), threading.local()
         self.has_streams = False
-        self.on_shortage: list[Callable[[], None]] = []
-        """Each frees memory that is only kept for later."""
+        self.keepers: weakref.WeakSet[Any] = weakref.WeakSet()
+        """What keeps memory for later, until its `free_spare` is called."""
 
     @property
     def stream(self) -> Stream:
@@ -177,6 +177,10 @@ class Device:
         driver.require_own_process()
         driver.check("cuCtxSetCurrent", driver.library.cuCtxSetCurrent(self._context))
         return driver
+
+    def free_spare(self) -> None:
+        for keeper in list(self.keepers):
+            keeper.free_spare()
 
     def synchronize(self) -> None:
         """Waits for every stream."""

@@ -146,6 +146,10 @@ class DynamicDeviceStep:
         self._entry = _ENTRY(self._library[abi.ENTRY])
         self._constants = [DeviceArray.copy_of(waves.device, array) for array in constants]
         self._frames: list[_DeviceFrame] = []
+        waves.device.keepers.add(self)
+
+    def free_spare(self) -> None:
+        self._frames.clear()
 
     def __call__(
         self,

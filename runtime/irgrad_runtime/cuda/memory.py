@@ -30,8 +30,7 @@ def _allocate(device: Device, what: str, function: str, size: int, *flags: int) 
     for _ in range(2 if size < 2**63 else 0):
         with suppress(DeviceMemoryError):
             return device.enter().make(function, max(padded(size), ALIGNMENT), *flags)
-        for free in device.on_shortage:
-            free()
+        device.free_spare()
     message = f"GPU {device.number} is out of {what}: it cannot allocate {size:,} bytes"
     raise DeviceMemoryError(message)
 

@@ -31,7 +31,7 @@ class Pool:
         self._staging: dict[int, list[np.ndarray]] = defaultdict(list)
         self._uploads: list[tuple[Event, np.ndarray, bool]] = []
         """The pinned memory that the GPU may still be reading, and whether it is the pool's."""
-        device.on_shortage.append(self.empty)
+        device.keepers.add(self)
 
     def take(self, size: int) -> DeviceArray:
         """The lowest block goes first, so that a loop meets the same addresses, and graphs."""
@@ -41,7 +41,7 @@ class Pool:
                 self._free_bytes -= size
             else:
                 if self._free_bytes > self._most_used:
-                    self.empty()
+                    self.free_spare()
                 block = DeviceArray(self._device, (size,), _BYTE)
                 self._blocks[block.address] = block
             self._used_bytes += size
@@ -54,7 +54,7 @@ class Pool:
             self._used_bytes -= block.nbytes
             self._free_bytes += block.nbytes
 
-    def empty(self) -> None:
+    def free_spare(self) -> None:
         with self._lock:
             free, self._free, self._free_bytes = self._free, defaultdict(list), 0
             for address in chain.from_iterable(free.values()):
@@ -96,9 +96,10 @@ def pool_of(device: Device) -> Pool:
     return _pools.get(device) or _pools.setdefault(device, Pool(device))
 
 
-def empty_pools() -> None:
-    for pool in list(_pools.values()):
-        pool.empty()
+def free_all_spare() -> None:
+    """On each GPU that has a pool."""
+    for device in list(_pools):
+        device.free_spare()
 
 
 class PooledArray(DeviceArray):

@@ -59,6 +59,15 @@ class DeviceStep:
         self._calls: dict[tuple[int, ...], tuple[_Call, Graph]] = {}
         self._is_abandoned = False
         self._lock = threading.Lock()
+        self._device.keepers.add(self)
+
+    def free_spare(self) -> None:
+        if self._lock.acquire(blocking=False):  # or else a call is using the memory
+            try:
+                self._calls.clear()
+                self._memory = None
+            finally:
+                self._lock.release()
 
     def __call__(
         self, extents: Extents, inputs: Sequence[Any], parameters: Sequence[DeviceArray]
