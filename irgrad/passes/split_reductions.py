@@ -1,5 +1,6 @@
 """The `split-reductions` pass."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -22,9 +23,6 @@ TASK_ELEMENTS = 16384
 """About how many elements make it worth a task's overhead."""
 LONGEST_CHAIN = 1024
 """The most terms that one accumulator takes, which bounds its rounding error."""
-WINOGRAD_PARTS = 8
-WINOGRAD_RESULTS = 2**17 + 2**14
-"""A filter's gradient of this size makes enough tasks without parts."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +102,10 @@ def _part_length(extent: Size, limit: int) -> int:
     return next(divisors, even_part(extent, limit))
 
 
+def _count_operands(op: FoldOp) -> int:
+    return sum(typical(spec_of(operand.type).count) for operand in op.operands)
+
+
 def _places_per_part(op: FoldOp) -> int | None:
     """Winograd's method sums in blocks too, and transforms each part back, so parts are few."""
     over = op.attrs["over"]
@@ -112,13 +114,9 @@ def _places_per_part(op: FoldOp) -> int | None:
     ]
     if all(extent in (2, 3) for extent in folded):
         return None  # they are taps
-    length, results = typical(product(over)), typical(op.spec.count)
-    parts = min(max(WINOGRAD_RESULTS // results, 1), WINOGRAD_PARTS)
-    if parts == 1:
-        return None
-    if not isinstance(product(over), int):
-        parts *= 4  # a batch that turns out small must still be shared
-    terms = max(-(-length // parts), LONGEST_CHAIN, 16 * typical(over[-1]))
+    length, parts = typical(product(over)), -(-_count_operands(op) // typical(4 * op.spec.count))
+    row = max(typical(over[-1]), math.isqrt(length))  # so a longer sum has longer parts too
+    terms = max(-(-length // parts), LONGEST_CHAIN, 16 * row)
     return terms if length > terms else None
 
 
@@ -133,8 +131,7 @@ def _terms_per_part(op: FoldOp) -> int | None:
         return _places_per_part(op)
     if isinstance(op, ContractOp) and op.column_axis is not None:
         # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
-        operands = sum(typical(spec_of(operand.type).count) for operand in op.operands)
-        terms = max(256, -(-length // max(operands // (4 * results), 1)))
+        terms = max(256, -(-length // max(_count_operands(op) // (4 * results), 1)))
         if op.folds_rows and results > TASK_ELEMENTS:  # parts would cut its rows into short runs
             return None
         return terms if length >= 2 * terms or (is_open and results <= 4096) else None

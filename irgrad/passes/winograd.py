@@ -92,7 +92,11 @@ def _with_slides(attrs: Attrs) -> Attrs | None:
     for at in attrs["lhs"][-3:-1]:
         if (pair := _moving_pair(attrs, at)) is None:
             return None
-        slides.append(sum(extents.symbol(name) for name, _ in pair))
+        (place, _), (tap, _) = pair
+        steps = [(stride(entry, place), stride(entry, tap)) for entry in attrs["lhs"]]
+        if any(step is None or step != gap for step, gap in steps):
+            return None
+        slides.append(extents.symbol(place) + extents.symbol(tap))
     return attrs | {"slides": tuple(slides)}
 
 

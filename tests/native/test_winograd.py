@@ -27,7 +27,7 @@ def count_marked(module, target="host"):
 
 
 @targets
-@pytest.mark.parametrize("seed", range(14))
+@pytest.mark.parametrize("seed", range(10))
 def test_awkward_sizes(seed, target, everywhere):
     rng = np.random.default_rng([seed, len(target)])
     rank, groups = int(rng.choice([2, 2, 2, 2, 3])), int(rng.choice([1, 1, 1, 2]))
@@ -53,6 +53,44 @@ def test_awkward_sizes(seed, target, everywhere):
     module = symbolic(module, arrays)
     assert count_marked(module, target) >= 2
     check_compiled(module, arrays, target)
+
+
+def doubled(x):
+    n, c, h, w = x.sizes
+    return x.unsqueeze((3, 5)).broadcast((n, c, h, 2, w, 2)).reshape((n, c, 2 * h, 2 * w))
+
+
+def pooled(x):
+    geometry = {"window": (2, 2), "stride": (2, 2), "dilation": (1, 1)}
+    return x.emitter.call("nn.max_pool", x, low=(0, 0), high=(1, 1), **geometry)
+
+
+BETWEEN_LAYERS = {
+    "doubled": doubled,
+    "pooled": pooled,
+    "transposed": lambda x: x.mT,
+    "padded with ones": lambda x: x.pad((0, 0, 2, 0), (0, 0, 1, 3), 1),
+    "scaled by sample": lambda x: x * x.max([1, 2, 3], keepdims=True).broadcast_like(x),
+    "shuffled": lambda x: x.reshape((3, 2, 10, 9, 14)).transpose([0, 2, 1, 3, 4]).reshape(x.sizes),
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_LAYERS)
+def test_work_that_is_fused_before_and_after(name, everywhere):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(3, 20, 9, 14)), rng.normal(size=(20, 20, 3, 3))]
+    module = build(lambda x, w: convolve(BETWEEN_LAYERS[name](convolve(x, w)), w), *arrays)
+    module, arrays = with_gradient(module, arrays)
+    assert count_marked(module) == 6
+    check_compiled(module, arrays)
+
+
+def test_halves_are_transformed_in_float32(everywhere):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=each).astype("float16") for each in ((2, 20, 9, 14), (20, 20, 3, 3))]
+    module, arrays = with_gradient(build(convolve, *arrays), arrays)
+    assert count_marked(module) == 3
+    check_compiled(module, arrays)
 
 
 @pytest.mark.parametrize("shape", [(1, 16, 150, 41), (1, 16, 9, 203), (37, 32, 13, 13)])

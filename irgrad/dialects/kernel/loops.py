@@ -131,8 +131,9 @@ class LaunchOp(_NestOp):
             n.bit_count() != 1 or n < 0 for n in (*panel, team or 1)
         ):
             raise IRError("needs powers of two as its team and as the four sizes of its panel")
-        if (len(winograd), len(chunk)) not in ((0, 0), (2, 4)) or not set(winograd) <= {2, 3, 4}:
-            raise IRError("needs two sizes from 2 to 4 for winograd, and four for its chunk")
+        is_whole = (len(winograd), len(chunk), bool(tile)) == (2, 4, True)
+        if winograd and not (is_whole and set(winograd) <= {2, 3, 4}):
+            raise IRError("needs two sizes from 2 to 4 for winograd, a chunk of four, and a tile")
         named = (_PLACE.fullmatch(place) for place in places if isinstance(place, str))
         if len(places) not in (0, len(self.results)) or not all(named):
             raise IRError("needs a place for each result")

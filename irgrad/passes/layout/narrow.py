@@ -16,22 +16,29 @@ from irgrad.passes.layout.placement import Claim, Placed, as_written
 
 LEAST_PRODUCTS = 2**20
 """A smaller convolution is not worth any further kernel."""
-MOST_SHARE = 0.65
-"""Of the plain rule's cost. A smaller gain is left to Winograd's method, which this rules out."""
+MOST_SHARE = 0.8
+"""Of the plain rule's cost."""
+WINOGRAD_SHARE = 0.65
+"""About what that method costs with so few channels. These rules would exclude it."""
 TERM_COST = 4
 """Of adding up one tap's result afterwards, or of padding a place, in multiply-adds."""
 
 
-def _may_join(y: Shape, w: Shape, geometry: dict[str, Any]) -> bool:
-    work = typical(product((*y, *w[1:])))
-    return geometry["groups"] == 1 and len(w) > 2 and work >= LEAST_PRODUCTS
+def _share_to_beat(y: Shape, w: Shape, lanes: int, geometry: dict[str, Any]) -> float:
+    """Of the plain rule's cost, for the convolution that gives `y` by a filter `w`."""
+    if geometry["groups"] != 1 or len(w) < 3 or typical(product((*y, *w[1:]))) < LEAST_PRODUCTS:
+        return 0
+    is_short = typical(w[-1]) <= 3 * geometry["stride"][-1]
+    return WINOGRAD_SHARE if is_short and min(map(typical, w[:2])) >= lanes / 2 else MOST_SHARE
 
 
-def _joining_taps_pays(taps: Size, channels: Size, depth: Size, terms: Size, lanes: int) -> bool:
+def _share_of_joined_taps(
+    taps: Size, channels: Size, depth: Size, terms: Size, lanes: int
+) -> float:
     """Each of the `channels` is a sum of `depth` products for each of the `taps`."""
     vectors = ceildiv(channels, lanes)
     joined = depth * ceildiv(taps * channels, lanes) + terms * vectors * TERM_COST
-    return typical(joined) <= MOST_SHARE * typical(depth * taps * vectors)
+    return typical(joined) / max(typical(depth * taps * vectors), 1)
 
 
 def _with_last(geometry: dict[str, Any], **last: Size) -> dict[str, Any]:
@@ -63,7 +70,8 @@ def conv(result: Shape, x: Placed, w: Placed, *, lanes: int, **geometry: Any) ->
 
 
 def _places_to_join(result: Shape, w: Shape, lanes: int, geometry: dict[str, Any]) -> int:
-    if not _may_join(result, w, geometry) or geometry["dilation"][-1] != 1:
+    share = _share_to_beat(result, w, lanes, geometry)
+    if not share or geometry["dilation"][-1] != 1:
         return 1
     outputs, width, taps = typical(result[1]), typical(result[-1]), typical(w[-1])
 
@@ -72,15 +80,15 @@ def _places_to_join(result: Shape, w: Shape, lanes: int, geometry: dict[str, Any
         return -(-width // count) * window * -(-count * outputs // lanes)
 
     best = min(range(1, max(lanes // outputs, 1) + 1), key=cost)
-    return best if cost(best) <= MOST_SHARE * cost(1) else 1
+    return best if cost(best) < share * cost(1) else 1
 
 
 def conv_input_grad(result: Shape, y: Placed, w: Placed, *, lanes: int, **geometry: Any) -> Placed:
     """A filter one tap wide has the other taps as channels, which are then added where they go."""
     inputs, taps = result[1], w.shape[-1]
     depth = w.shape[0] * product(w.shape[2:-1]) // product(geometry["stride"][:-1])
-    pays = _joining_taps_pays(taps, inputs, depth, taps, lanes)
-    if not (pays and _may_join(y.shape, w.shape, geometry)):
+    share = _share_of_joined_taps(taps, inputs, depth, taps, lanes)
+    if share >= _share_to_beat(y.shape, w.shape, lanes, geometry):
         return convolutions.conv_input_grad(result, y, w, **geometry)
     shape = (w.shape[0], taps * inputs, *w.shape[2:-1], 1)
     output, column, *other_taps, _ = axes("i", shape)
@@ -96,9 +104,9 @@ def conv_input_grad(result: Shape, y: Placed, w: Placed, *, lanes: int, **geomet
 def conv_filter_grad(result: Shape, x: Placed, y: Placed, *, lanes: int, **geometry: Any) -> Placed:
     """What one place of the image meets through the taps, last first, is one run of `y`."""
     outputs, inputs, taps = result[0], result[1], result[-1]
-    pays = _joining_taps_pays(taps, outputs, product(result[1:-1]), 1, lanes)
+    share = _share_of_joined_taps(taps, outputs, product(result[1:-1]), 1, lanes)
     is_dense = geometry["stride"][-1:] == geometry["dilation"][-1:] == (1,)
-    if not (pays and is_dense and _may_join(y.shape, result, geometry)):
+    if not is_dense or share >= _share_to_beat(y.shape, result, lanes, geometry):
         return convolutions.conv_filter_grad(result, x, y, **geometry)
     shape, over = (
         (*result[2:-1], inputs, taps * outputs),

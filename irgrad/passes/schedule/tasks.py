@@ -24,7 +24,7 @@ def choose_block(
     for extent, step in zip(reversed(space), reversed(steps), strict=True):
         trips = extents.maximum(ceildiv(extent, step), 1)
         if isinstance(trips, int) and isinstance(room, int):
-            taken: Size = _balanced(trips, room)
+            taken: Size = balanced_part(trips, room)
         else:
             taken = extents.minimum(trips, room)
         block.append(taken * step)
@@ -47,7 +47,7 @@ def count_table_parts(batch: Shape, height: Size, columns: Shape, picks: Shape) 
     return min(max(width // 64, 1), 8) * 2
 
 
-def _balanced(trips: int, room: int) -> int:
+def balanced_part(trips: int, room: int) -> int:
     """Prefers an even number of equal parts, which any even number of threads shares well."""
     if trips <= room:
         return trips

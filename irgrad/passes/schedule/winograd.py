@@ -12,12 +12,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, stride
 from irgrad.dialects.kernel import LaunchOp
 from irgrad.dialects.kernel.loops import axes_read_by
 from irgrad.dialects.op import Attrs
 from irgrad.dialects.specs import spec_of
 from irgrad.passes.estimates import even_part, typical
+from irgrad.passes.schedule.tasks import balanced_part
 from irgrad.passes.schedule.tiles import MAX_ROWS, PORTS, step_cycles
 from irgrad.passes.targets import Target
 
@@ -31,7 +33,6 @@ BLOCK_BYTES = 256
 """Of the channels in a chunk, and of the columns in a task."""
 CHUNK_TILES = 12
 """Enough for a register tile. More would only push each other out of the first cache."""
-GRADIENT_CHUNK_TILES = 16
 TASK_TILES = range(32, 257)
 """Each task transforms the filter anew, which this many tiles make cheap."""
 LEAST_TASKS = 4
@@ -81,6 +82,7 @@ class Convolution:
         samples, channels = (terms, rows) if is_gradient else (rows, terms)
         if (
             not channels
+            or extents.data_symbols(*summed.values())  # the sum may be empty
             or any(sizes[name] not in (2, 3) for name in taps)
             or any(name in other_reads for name in kept)
             or column in (*image_reads, *kept)
@@ -144,8 +146,8 @@ def plan(convolution: Convolution, target: Target, itemsize: int) -> Plan:
     tiles = math.prod(counts)
     wanted = min(max(tiles * column_blocks // LEAST_TASKS, TASK_TILES[0]), TASK_TILES[-1])
 
-    if convolution.is_gradient:
-        chunk, task = _box(counts, GRADIENT_CHUNK_TILES), counts
+    if convolution.is_gradient:  # whole rows come from memory quicker
+        chunk, task = _box(counts, min(max(counts[-1], LONGEST_SUM // 2), LONGEST_SUM)), counts
     elif channel_blocks == 1 and not convolution.has_phases:  # a task's chunks share its filter
         chunk, task = _box(counts, CHUNK_TILES), _box(counts, wanted)
     else:
@@ -181,7 +183,7 @@ def _box(counts: Sequence[int], room: int) -> list[int]:
     """At most `room` tiles, in whole rows and whole samples as far as those fit."""
     box = []
     for count in reversed(counts):
-        box.append(even_part(count, room))
+        box.append(balanced_part(count, room))
         room = max(room // count, 1)
     return box[::-1]
 
