@@ -3,6 +3,8 @@
 import copy
 import sys
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -208,6 +210,24 @@ def converted_functions_train():
     model = paddle.jit.to_static(paddle.DataParallel(network(RANK, nn.SyncBatchNorm)))
     train(model, (share(batch(step)) for step in range(4)))
     assert_same_state(model, train(network(0, nn.BatchNorm1D), map(batch, range(4))))
+
+
+@check
+def tensors_on_a_gpu_go_through_the_host():
+    """Each rank has a simulated GPU."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from gpu.simulator import simulated
+
+    reference = train(network(0), map(batch, range(2)))
+    expected = [x.numpy() for x in reference.parameters()]
+    with pytest.MonkeyPatch.context() as patch, TemporaryDirectory() as folder:
+        simulated(patch, folder)
+        gpu = paddle.set_device("gpu")
+        model = train(paddle.DataParallel(network(RANK)), (share(batch(step)) for step in range(2)))
+        assert_close(model.parameters(), expected)
+        assert model._layers[0].weight.place == gpu
+        paddle.set_device("cpu")
+        paddle.device.synchronize("cpu")
 
 
 @contextmanager
