@@ -81,7 +81,7 @@ class WinogradWriter(ChunkWriter):
         self.chunk = dict(zip((sample, *places, channel), attrs["chunk"], strict=True))
         self.chunk.update((name, self.blocks.get(name) or window[name]) for name in (*taps, column))
 
-        units = self.tile | {channel: self.lanes, column: attrs["tile"][-1]}
+        units = {sample: 1, **self.tile, channel: self.lanes, column: attrs["tile"][-1]}
         sizes = [*self.chunk.items(), *self.blocks.items()]
         if units[column] % self.lanes or any(n < 1 or n % units.get(name, 1) for name, n in sizes):
             raise IRError("needs chunks and blocks of whole tiles and vectors for winograd")
