@@ -13,6 +13,7 @@ from irgrad.dialects.kernel import ContractOp, FoldOp, MappedReduceOp
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import spec_of
+from irgrad.dialects.state import ParameterOp
 from irgrad.dialects.value import Value
 from irgrad.passes.estimates import even_part, typical
 from irgrad.passes.rewriting import FunctionPass, Rewriter
@@ -21,6 +22,7 @@ from irgrad.passes.targets import Gpu, find_machine
 
 TASK_ELEMENTS = 16384
 """About how many elements make it worth a task's overhead."""
+CACHED_ELEMENTS = 3 * 2**16
 LONGEST_CHAIN = 1024
 """The most terms that one accumulator takes, which bounds its rounding error."""
 
@@ -130,11 +132,7 @@ def _terms_per_part(op: FoldOp) -> int | None:
     if op.attrs.get("slides"):
         return _places_per_part(op)
     if isinstance(op, ContractOp) and op.column_axis is not None:
-        # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
-        terms = max(256, -(-length // max(_count_operands(op) // (4 * results), 1)))
-        if op.folds_rows and results > TASK_ELEMENTS:  # parts would cut its rows into short runs
-            return None
-        return terms if length >= 2 * terms or (is_open and results <= 4096) else None
+        return _terms_of_product(op, results, length, is_open)
     if op.folds_rows:
         is_parallel = results >= 8
         terms = TASK_ELEMENTS
@@ -146,3 +144,24 @@ def _terms_per_part(op: FoldOp) -> int | None:
     terms = min(max(TASK_ELEMENTS // results, 128), LONGEST_CHAIN)
     has_enough_tasks = results >= TASK_ELEMENTS // 8 and length <= LONGEST_CHAIN
     return terms if is_open or (length >= 2 * terms and not has_enough_tasks) else None
+
+
+def _terms_of_product(op: ContractOp, results: int, length: int, is_open: bool) -> int | None:
+    operands, weight = _count_operands(op), op.operands[1]
+    assert op.column_axis is not None
+    rows = results // typical(op.spec.shape[op.column_axis])
+    if op.folds_rows and rows >= 8 and not is_open:
+        # Threads update a weight by its rows. With halves, each reads only those that it wrote.
+        is_trained = isinstance(weight.owner, ParameterOp) and not weight.has_one_use()
+        if (
+            is_trained
+            and length * results // rows >= 4 * TASK_ELEMENTS
+            and 3 * rows <= length <= 4 * LONGEST_CHAIN
+        ):
+            return -(-length // 2)
+        # Threads had better take whole rows, if there are many or if each can cache both operands.
+        if results > TASK_ELEMENTS or operands <= CACHED_ELEMENTS:
+            return None
+    # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
+    terms = max(256, -(-length // max(operands // (4 * results), 1)))
+    return terms if length >= 2 * terms or (is_open and results <= 4096) else None

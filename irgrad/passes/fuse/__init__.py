@@ -17,7 +17,7 @@ from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.passes.fuse.axes import simplify_axes
 from irgrad.passes.fuse.bodies import KernelWriter
 from irgrad.passes.fuse.groups import MAX_MEMBERS, Group, Grouping, Kind
-from irgrad.passes.fuse.reads import inherits, is_elementwise, spec
+from irgrad.passes.fuse.reads import inherits, is_elementwise, is_interleaved, spec
 from irgrad.passes.fuse.reuse import reuse_between_loops
 from irgrad.passes.fuse.roots import choose_roots, is_fusible
 from irgrad.passes.preconditions import require_specialized
@@ -109,6 +109,8 @@ def _own_output(exit: Operation, position: int) -> Operation:
     if isinstance(value.owner, Block | RegionOp):  # as a view, it may `inherit` and stay put
         attrs = {"index": extents.axes("i", shape := spec(value).shape), "shape": shape}
         output = MapOp.make([value], attrs, [value.type], location)
+    elif is_interleaved(value.owner):  # a copy would have to wait for all the pieces
+        output = copy_op(value.owner, {})
     else:
         output = core.IdentityOp.make([value], {}, [value.type], location)
     output.results[0].name_hint = value.name_hint

@@ -1,5 +1,6 @@
 """The `schedule` pass."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
@@ -9,6 +10,7 @@ from irgrad.dialects.op import Attrs
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.schedule.panels import choose_panels, has_panels
 from irgrad.passes.schedule.teams import choose_teams
+from irgrad.passes.schedule.threads import agree_on_threads
 from irgrad.passes.schedule.tiles import choose_tiles, has_register_tile
 from irgrad.passes.schedule.vectors import choose_vectors
 from irgrad.passes.schedule.winograd import Convolution, choose_winograd
@@ -33,10 +35,14 @@ class Schedule(FunctionPass):
             _schedule_for_gpu(function, GPUS[self.target])
             return
         target = find_target(self.target)
+        blocks: dict[object, list[LaunchOp]] = defaultdict(list)
         for op in function.walk():
             if isinstance(op, LaunchOp):
                 kept = {name: op.attrs[name] for name in ("space", "inherits", "places", "offsets")}
                 op.attrs = op.defaults | kept | _choose(op, target)
+                blocks[op.parent].append(op)
+        for launches in blocks.values():
+            agree_on_threads(launches)
 
 
 def _choose(launch: LaunchOp, target: Target) -> Attrs:

@@ -149,6 +149,9 @@ def _cycles(
     """The cycles of one step of the sum, over the whole result."""
     tiles = math.prod(_tile_count(extent, rows.get(name, 1)) for name, extent in row_axes.items())
     height, (panels, rest) = math.prod(rows.values()), divmod(total_vectors, vectors)
+    # With few rows a task is a panel, and threads finish together only if those pair up.
+    if tiles * height <= PACKED_ROWS and panels > 1 and (rest or panels % 2):
+        tiles *= 1.05
     scattered = 1.01 ** sum(count > 1 for count in list(rows.values())[:-1])
     return (
         tiles

@@ -74,3 +74,23 @@ func.func @a_long_sum_has_several_totals(%x: tensor<9x1000xf32>) -> tensor<9xf32
   %y = core.reduce_sum %x {axes = [1]} : tensor<9xf32>
   func.return %y : tensor<9xf32>
 }
+
+// Alone, the thin product would be one task.
+// CHECK-LABEL: func.func @a_small_kernel_follows_its_neighbours
+// AVX512-NEXT: {space = [1024, 16], block = [512, 16]
+func.func @a_small_kernel_follows_its_neighbours(%x: tensor<1024x2xf32>, %v: tensor<2x16xf32>, %w: tensor<16x512xf32>) -> tensor<1024x512xf32> {
+  %h = core.matmul %x, %v : tensor<1024x16xf32>
+  %y = core.matmul %h, %w : tensor<1024x512xf32>
+  func.return %y : tensor<1024x512xf32>
+}
+
+// Alone, each of these would be two tasks.
+// CHECK-LABEL: func.func @small_kernels_stay_on_one_thread
+// AVX512-COUNT-4: {space = [240, 64], block = [240, 64]
+func.func @small_kernels_stay_on_one_thread(%x: tensor<240x64xf32>, %w: tensor<64x64xf32>) -> tensor<240x64xf32> {
+  %a = core.matmul %x, %w : tensor<240x64xf32>
+  %b = core.matmul %a, %w : tensor<240x64xf32>
+  %c = core.matmul %b, %w : tensor<240x64xf32>
+  %d = core.matmul %c, %w : tensor<240x64xf32>
+  func.return %d : tensor<240x64xf32>
+}

@@ -34,3 +34,21 @@ func.func @rows_stay_whole(%x: tensor<500x2000xf32>) -> tensor<500xf32> {
   %s = core.reduce_sum %x {axes = [1]} : tensor<500xf32>
   func.return %s : tensor<500xf32>
 }
+
+// Each thread reads the half of the weight that it updates.
+// CHECK-LABEL: func.func @a_trained_weight_is_halved
+// CHECK:       kernel.contract {{.*}}over = [400]{{.*}} : tensor<2x64x500xf32>
+func.func @a_trained_weight_is_halved(%x: tensor<64x800xf32>) -> tensor<64x500xf32> {
+  %w = builtin.parameter {parameter_name = "w"} : tensor<800x500xf32>
+  %y = core.matmul %x, %w : tensor<64x500xf32>
+  %new = core.tanh %w : tensor<800x500xf32>
+  builtin.set_parameter %new {parameter_name = "w"}
+  func.return %y : tensor<64x500xf32>
+}
+
+// CHECK-LABEL: func.func @many_long_rows_stay_whole
+// CHECK-NEXT:  kernel.contract {{.*}}over = [2000]{{.*}} : tensor<2000x32xf32>
+func.func @many_long_rows_stay_whole(%p: tensor<2000x2000xf32>, %v: tensor<2000x32xf32>) -> tensor<2000x32xf32> {
+  %y = core.matmul %p, %v : tensor<2000x32xf32>
+  func.return %y : tensor<2000x32xf32>
+}
