@@ -10,7 +10,7 @@ from typing import Any
 
 from irgrad.frontend.arguments import reject, require_choice
 from irgrad.frontend.collectives import gather_objects, join
-from irgrad_runtime.mpi import TIMEOUT, end_job
+from irgrad_runtime.mpi import end_job, usual_timeout
 from irgrad_runtime.ranks import local_rank, world_rank, world_size
 
 __all__ = [
@@ -79,14 +79,17 @@ def group_or_world(group: Group | None) -> Group:
 def new_group(
     ranks: Iterable[int] | None = None,
     backend: str | None = None,
-    timeout: timedelta = timedelta(seconds=TIMEOUT),
+    timeout: timedelta | None = None,
 ) -> Group:
     """A group of some ranks, by default all. Every rank must call it, member or not.
 
     A member that waits longer than `timeout` for the others ends the job.
     """
     require_choice("backend", backend, (None, "mpi"))
-    world, seconds = init_parallel_env(), timeout.total_seconds()
+    if not isinstance(timeout, timedelta | None):
+        raise TypeError(f"timeout must be a timedelta, but is {timeout!r}")
+    world = init_parallel_env()
+    seconds = usual_timeout() if timeout is None else timeout.total_seconds()
     chosen = world.ranks if ranks is None else sorted(map(operator.index, ranks))
     if not chosen or chosen != sorted(set(chosen) & set(world.ranks)):
         raise ValueError(f"a group needs distinct ranks below {world.nranks}, but gets {chosen}")

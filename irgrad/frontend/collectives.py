@@ -2,6 +2,7 @@
 
 import atexit
 import io
+import os
 import pickle
 from functools import cache
 from typing import Any
@@ -53,6 +54,7 @@ def join() -> Job | None:
     process.has_peers = True
     collectives.catch_up.append(run_pending)
     atexit.register(_run_pending_at_exit)
+    os.register_at_fork(before=run_pending)  # or else the child would run them too
     return job
 
 

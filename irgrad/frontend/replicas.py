@@ -15,14 +15,17 @@ from irgrad.dialects.callers import caller_location
 from irgrad.dialects.dist import BroadcastFromOp
 from irgrad.dialects.specs import type_of
 from irgrad.frontend.collectives import exchange, gather_objects
+from irgrad.frontend.contents import array_of, set_all
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.primitives import Rows
 from irgrad.frontend.eager.template import Template
 from irgrad.frontend.eager.trace import record
 from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.mode import process
-from irgrad.frontend.program import default_startup_program, program_guard, program_of
+from irgrad.frontend.program import program_guard, program_of
 from irgrad.frontend.recording import recording
+from irgrad.frontend.scope import global_scope
+from irgrad.frontend.static_recorder import holders_of
 from irgrad.frontend.tensor import Tensor
 from irgrad.passes.average_gradients import AverageGradients
 
@@ -69,16 +72,16 @@ class Replicas:
             _require_same(ranks[0], first[-1], rank, theirs[-1])
 
     def equalize(self) -> None:
-        """Gives each rank the first one's values: now, or at the end of the startup program."""
-        startup = default_startup_program()
-        for tensor in self._names:
-            if tensor.is_eager:
-                tensor.set_value(exchange(tensor._array(), "broadcast", self._group))
-            elif tensor.name in startup.recorder.writes:
-                with program_guard(startup), recording("DataParallel") as recorder:
-                    own = recorder.read(tensor)
-                    first = recorder.emit(BroadcastFromOp, own, root=0, group=self._group)
-                    recorder.rebind(tensor, first)
+        """Gives each rank the first one's values: now, and at the end of any startup program."""
+        for tensor, name in self._names.items():
+            if tensor.is_eager or tensor.name in global_scope():
+                set_all([(name, tensor, exchange(array_of(tensor), "broadcast", self._group))])
+            for holder in () if tensor.is_eager else holders_of(tensor):
+                if holder.is_startup and tensor.name in holder.writes:
+                    with holder.editing("DataParallel"):
+                        own = holder.read(tensor)
+                        first = holder.emit(BroadcastFromOp, own, root=0, group=self._group)
+                        holder.rebind(tensor, first)
 
     def _label(self, chosen: Sequence[Tensor]) -> str:
         """Differs between ranks that would average different gradients."""

@@ -77,10 +77,9 @@ class SyncBatchNorm(_BatchNorm):
         super().__init__(name)
         self._configure(momentum, epsilon, data_format, None)
         self._create_state(num_features, weight_attr, bias_attr, (None, None))
-        self._has_peers = join() is not None
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self._has_peers):
+        if not (self.training and join()):
             return super().forward(input)
         _require_rank(self, input, self.ranks)
         axis, options = CHANNEL_AXES[self._data_format], (self._epsilon, self._data_format)
@@ -95,7 +94,7 @@ class SyncBatchNorm(_BatchNorm):
         """
         is_plain = isinstance(layer, _BatchNorm) and not isinstance(layer, BatchNorm | cls)
         if is_plain and not vars(layer)["_use_global_stats"]:
-            vars(converted := cls.__new__(cls)).update(vars(layer), _has_peers=join() is not None)
+            vars(converted := cls.__new__(cls)).update(vars(layer))
             return converted
         for name, child in layer._members(Layer).items():
             if (converted_child := cls.convert_sync_batchnorm(child)) is not child:

@@ -15,18 +15,26 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from irgrad_runtime.ranks import world_rank
+from irgrad_runtime.ranks import world_rank, world_size
 
-TIMEOUT = 1800.0
-"""The seconds that a rank waits for the others, unless its group has a limit of its own."""
+MAX_TIMEOUT = 10**8
 BUSY_WAIT = 0.1
 """After so many seconds, a waiting rank sleeps between its polls."""
 
 NEEDS_MPI = "several processes need MPI: pip install 'irgrad[mpi]'"
 
 _HEADER = np.dtype([("what", "S256"), ("place", "S256")])
+_STDERR = 2
 _FINISHED = "has finished"
 _REDUCTIONS = {"sum": "SUM", "product": "PROD", "max": "MAX", "min": "MIN"}
+
+
+def usual_timeout() -> float:
+    """The seconds that a rank waits for the others, unless its group has a limit of its own."""
+    given = os.environ.get("IRGRAD_RANK_TIMEOUT") or "1800"
+    if not given.isdecimal() or not 1 <= int(given) <= MAX_TIMEOUT:
+        raise ValueError(f"IRGRAD_RANK_TIMEOUT must be from 1 to {MAX_TIMEOUT}, but is {given!r}")
+    return float(given)
 
 
 def load_mpi() -> Any:
@@ -142,12 +150,19 @@ class Job:
     """Making one waits for every rank."""
 
     def __init__(self) -> None:
-        faulthandler.dump_traceback_later(TIMEOUT, exit=True)  # a rank may have left already
+        self._timeout = timeout = usual_timeout()
+        # A rank may have left already, and no Python runs while MPI starts.
+        faulthandler.dump_traceback_later(timeout, exit=True, file=_STDERR)
         try:
             self._world = load_mpi().COMM_WORLD
         finally:
             faulthandler.cancel_dump_traceback_later()
-        self.channels = {0: Channel(self._world.Dup(), range(self._world.size), TIMEOUT)}
+        if self._world.size != world_size():
+            raise RuntimeError(
+                f"mpiexec has started {world_size()} ranks, but MPI sees {self._world.size}: "
+                "use the mpiexec of the MPI that mpi4py loads, as irgrad.distributed.launch does"
+            )
+        self.channels = {0: Channel(self._world.Dup(), range(self._world.size), timeout)}
         """Those of the groups that this rank is in, by number."""
         self._pairs = self._world.Dup()
 
@@ -165,7 +180,7 @@ class Job:
             self._pairs.Irecv(_bytes(theirs), peer, 0),
             self._pairs.Isend(_bytes(own), peer, 0),
         ]
-        return Exchange(own, [peer], theirs, expected, requests, TIMEOUT)
+        return Exchange(own, [peer], theirs, expected, requests, self._timeout)
 
     def transfer(self, array: np.ndarray, source: int, target: int, place: str) -> None:
         """Both ranks call it, and the target's contiguous `array` becomes as the source's."""
@@ -173,10 +188,10 @@ class Job:
         receives = _header(f"receives {_describe(array)} from rank {source}", place)
         if self._world.rank == source:
             self._meet(target, sends, receives).finish()
-            _wait(self._pairs.Isend(_bytes(array), target, 1), TIMEOUT, sends)
+            _wait(self._pairs.Isend(_bytes(array), target, 1), self._timeout, sends)
         else:
             self._meet(source, receives, sends).finish()
-            _wait(self._pairs.Irecv(_bytes(array), source, 1), TIMEOUT, receives)
+            _wait(self._pairs.Irecv(_bytes(array), source, 1), self._timeout, receives)
 
     def leave(self) -> None:
         """Tells any rank that still waits for this one, and waits for all to finish."""

@@ -8,12 +8,25 @@ from datetime import timedelta
 
 import irgrad as paddle
 from irgrad import distributed as dist
+from irgrad_runtime.mpi import load_mpi
 
 RANK = dist.get_rank()
 
 
 def raises_before_joining():
     assert RANK == 0, "no data"
+    dist.init_parallel_env()
+
+
+def exits_before_joining():
+    os.environ["IRGRAD_RANK_TIMEOUT"] = "1"
+    if RANK == 0:
+        dist.init_parallel_env()
+
+
+def is_started_by_another_mpi():
+    load_mpi()
+    os.environ["PMI_SIZE"] = "3"
     dist.init_parallel_env()
 
 

@@ -3,6 +3,7 @@
 import copy
 import sys
 from contextlib import contextmanager, nullcontext
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -74,11 +75,9 @@ def assert_same_state(model, reference):
 @contextmanager
 def traces_run():
     """Lists how each trace is run meanwhile."""
-    from irgrad.frontend.watching import watchers
-
     kinds, run_watched = [], running.run_watched
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(running, "watchers", [*watchers, None])
+        patch.setattr(running, "watchers", [None])
         patch.setattr(running, "run_watched", lambda x, run: kinds.append(x) or run_watched(x, run))
         yield kinds
 
@@ -108,7 +107,7 @@ def a_step_is_one_compiled_trace():
 
 @check
 def a_replay_in_the_interpreter_repeats_no_collective():
-    table, totals, found = paddle.arange(3.0), [], []
+    table, totals = paddle.arange(3.0), []
     for step in range(5):
         total = paddle.to_tensor(float(step + RANK))
         dist.all_reduce(total)
@@ -282,6 +281,39 @@ def a_program_runs_collectives_that_it_does_not_fetch():
             feed = {"x": (joined := batch(0, rows))[0][RANK::SIZE]}
             fetched = static.Executor().run(feed=feed, fetch_list=[total, parts[1]][: 2 * RANK])
             assert_close(fetched, [joined[0].sum(), joined[0][1::SIZE]][: 2 * RANK])
+
+
+@check
+def weights_that_are_already_made_are_copied():
+    with program():
+        layer = network(RANK)
+        static.Executor().run(static.default_startup_program())
+        paddle.DataParallel(layer)
+        found = static.global_scope().read(layer[0].weight.name)
+    assert_close([found], [network(0)[0].weight])
+
+
+@check
+def sizes_that_compiled_code_refuses_repeat_no_collective():
+    """On rank 1 a size from data is 1 and broadcasts, which only the interpreter serves."""
+    with program() as (x, _):
+        dist.all_reduce(total := x.sum())
+        kept = paddle.masked_select(x[:, 0], x[:, 0] * total > 0)
+        dist.all_reduce(second := (kept * x[:, 1]).sum())
+        feed = {"x": np.array([[2.0, 3, 0], [4 * (1 - RANK), 5, 0]])}
+        found = static.Executor().run(feed=feed, fetch_list=[total, second])
+    assert found == [14 + 10, (2 * 3 + 4 * 5) + 2 * (3 + 5)]
+
+
+@check
+def a_forked_process_runs_no_collective_of_its_parent():
+    dist.all_reduce(total := paddle.to_tensor(1))
+    if RANK == 0:
+        child = get_context("fork").Process(target=lambda: sys.exit(total.item()))
+        child.start()
+        child.join()
+        assert child.exitcode == SIZE
+    assert total.item() == SIZE
 
 
 @check

@@ -50,6 +50,8 @@ def test_the_launcher_starts_three_ranks():
 
 FAULTS = {
     "raises_before_joining": "AssertionError: no data.*rank 1 ends the job",
+    "exits_before_joining": "Timeout.*in init_parallel_env",
+    "is_started_by_another_mpi": "has started 3 ranks, but MPI sees 2",
     "raises": "AssertionError: no data.*rank 1 ends the job",
     "dies": "BAD TERMINATION",
     "has_fewer_batches": r"rank 0 asks for the sum of .* at \S*faults.py:\d+.*rank 1 has finished",
@@ -74,6 +76,12 @@ def test_spawn():
 def test_spawn_raises_if_its_job_fails():
     status, output = run([sys.executable, HERE / "spawner.py", "3"])
     assert status == 1 and "RuntimeError: the job failed with status 3" in output, output
+
+
+def test_the_page_runs():
+    page = (HERE.parents[1] / "docs" / "distributed.md").read_text("utf-8")
+    script = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    assert run(job_command(2, "-c", script)) == (0, "loss 0.0000\n")
 
 
 def test_the_example_trains():
