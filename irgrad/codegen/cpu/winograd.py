@@ -81,7 +81,8 @@ class WinogradWriter(ChunkWriter):
         self.chunk = dict(zip((sample, *places, channel), attrs["chunk"], strict=True))
         self.chunk.update((name, self.blocks.get(name) or window[name]) for name in (*taps, column))
 
-        units = {sample: 1, **self.tile, channel: self.lanes, column: attrs["tile"][-1]}
+        units: dict[str | None, int] = {channel: self.lanes, column: attrs["tile"][-1]}
+        units.update(self.tile.items())
         sizes = [*self.chunk.items(), *self.blocks.items()]
         if units[column] % self.lanes or any(n < 1 or n % units.get(name, 1) for name, n in sizes):
             raise IRError("needs chunks and blocks of whole tiles and vectors for winograd")
