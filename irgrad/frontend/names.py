@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class NameGenerator:
@@ -40,6 +41,23 @@ def guard(new_generator: NameGenerator | str | None = None) -> Iterator[None]:
         yield
     finally:
         switch(old)
+
+
+_scope: ContextVar[str] = ContextVar("name_scope", default="")
+
+
+def generate_in_scope(key: str) -> str:
+    return generate(_scope.get() + key)
+
+
+@contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Starts the automatic names of results with `prefix/`. Parameters keep their own."""
+    token = _scope.set(f"{_scope.get()}{prefix}/" if prefix else _scope.get())
+    try:
+        yield
+    finally:
+        _scope.reset(token)
 
 
 OFFSETS_SUFFIX = "@LOD"

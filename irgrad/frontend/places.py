@@ -61,10 +61,15 @@ def to_place(place: Place | str | None) -> Place:
         return CPUPlace()
     if not isinstance(place, str) or not (named := re.fullmatch(r"(?:gpu|cuda)(?::(\d+))?", place)):
         raise ValueError(f"irgrad has no device {place!r}: use 'cpu', 'gpu', 'gpu:1' or a place")
-    number = named[1] or os.environ.get(_SELECTION, "").partition(",")[0].strip() or "0"
-    if not number.isdecimal():
-        raise ValueError(f"{_SELECTION} must list numbers, but starts with {number!r}")
-    return CUDAPlace(int(number))
+    return CUDAPlace(int(named[1]) if named[1] else selected_gpus()[0])
+
+
+def selected_gpus() -> list[int]:
+    """The numbers in the environment, or else those of all GPUs. With no GPU, that is `[0]`."""
+    listed = os.environ.get(_SELECTION, "").replace(",", " ").split()
+    if not all(map(str.isdecimal, listed)):
+        raise ValueError(f"{_SELECTION} must list numbers, but has {listed}")
+    return list(map(int, listed)) or list(range(max(driver.count_devices(), 1)))
 
 
 def gpu_of(place: Place) -> driver.Device | None:

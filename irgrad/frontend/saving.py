@@ -106,6 +106,11 @@ def write_file(path: Path, saved: Saved) -> None:
     atomic.replace_file(path, saved.write)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    atomic.make_folder(path.parent)
+    atomic.replace_file(path, lambda draft: draft.write_bytes(content))
+
+
 def write_folder(folder: Path, tensors: Mapping[str, np.ndarray]) -> None:
     """Saves one file a tensor, all or none. Other files in the folder stay."""
     atomic.make_folder(folder)

@@ -355,7 +355,7 @@ class StaticRecorder(Builder, Recorder):
         candidates = (
             (f"{wanted}@{repeat}" if repeat else wanted for repeat in count())
             if wanted
-            else (names.generate(f"{kind}.tmp") for _ in count())
+            else (names.generate_in_scope(f"{kind}.tmp") for _ in count())
         )
         taken = self.tensors, self.inner_names, self.blanks
         return next(name for name in candidates if all(name not in each for each in taken))

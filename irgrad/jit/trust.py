@@ -16,6 +16,8 @@ python_flow: WeakSet[FunctionType] = WeakSet()
 
 _LIBRARIES = {"irgrad", "numpy", *sys.stdlib_module_names}
 
+_OWN_CONVERTED = "irgrad.nn.utils.weight_hooks"
+"""Its hooks assign to attributes of layers, which only converted code can repeat."""
 _OWN_PURE = (
     "irgrad.autograd",
     "irgrad.distributed.collectives",
@@ -102,6 +104,8 @@ def is_own(item: Any) -> bool:
 
 
 def is_user_module(module: str) -> bool:
+    if module == _OWN_CONVERTED:
+        return True
     return module.partition(".")[0] not in _LIBRARIES and not is_within(module, *ignored_modules)
 
 

@@ -2,6 +2,7 @@
 
 from irgrad.nn import functional as functional
 from irgrad.nn import initializer as initializer
+from irgrad.nn import utils as utils
 from irgrad.nn.aliases import *
 from irgrad.nn.attention import *
 from irgrad.nn.cells import *
@@ -11,6 +12,7 @@ from irgrad.nn.convolution import *
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.normalization import *
 from irgrad.nn.padding import *
+from irgrad.nn.parameters import Parameter as Parameter
 from irgrad.nn.recurrent import *
 from irgrad.nn.stateless import *
 from irgrad.nn.sync_batch_norm import *

@@ -100,8 +100,10 @@ def _transposed_class(dimensions: int) -> Any:
             weight_attr: Any = None,
             bias_attr: Any = None,
             data_format: str = FORMATS[dimensions][0],
+            *,
+            dtype: Any = None,
         ) -> None:
-            super().__init__()
+            super().__init__(dtype=dtype)
             self._configure(
                 dimensions,
                 in_channels,

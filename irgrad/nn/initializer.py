@@ -8,7 +8,7 @@ import numpy as np
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import TensorSpec
 from irgrad.dialects.value import Value
-from irgrad.frontend.arguments import require_choice
+from irgrad.frontend.arguments import require_choice, require_count
 from irgrad.frontend.state import initialize
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.creation import full
@@ -187,3 +187,50 @@ class KaimingNormal(_Kaiming):
     """Normal numbers of variance `gain**2 / fan_in`, with the gain of `nonlinearity`."""
 
     is_uniform = False
+
+
+class Dirac(Initializer):
+    """A filter that passes on as many channels of each of `groups` as it can, unchanged."""
+
+    def __init__(self, groups: int = 1, name: str | None = None) -> None:
+        require_count(groups=groups)
+        self.groups = groups
+
+    def sample(self, spec: TensorSpec) -> Value:
+        if spec.rank < 3 or (sizes := _sizes(spec))[0] % self.groups:
+            raise ShapeError(f"needs a filter with outputs for {self.groups} groups, not {spec}")
+        grid = full(sizes, 0, spec.dtype)
+        is_one = (grid.positions(0) % (sizes[0] // self.groups)).equal(grid.positions(1))
+        for axis, size in enumerate(sizes[2:], 2):
+            is_one &= grid.positions(axis).equal(size // 2)
+        return is_one.astype(spec.dtype)
+
+
+class Bilinear(Initializer):
+    """Square filters with which a transposed convolution enlarges images by interpolation."""
+
+    def sample(self, spec: TensorSpec) -> Value:
+        if spec.rank != 4 or spec.shape[2] != spec.shape[3]:
+            raise ShapeError(f"needs a square filter of four axes, but gets {spec}")
+        size = _sizes(spec)[3]
+        tent = 1 - abs(np.arange(size) - (size - 1) / 2) / math.ceil(size / 2)
+        return constant(np.outer(tent, tent).astype(spec.dtype)).broadcast(spec.shape)
+
+
+_global_initializers: dict[bool, Initializer | None] = {}
+
+
+def set_global_initializer(
+    weight_init: Initializer | None, bias_init: Initializer | None = None
+) -> None:
+    """Replaces each layer's own default from now on, but not a `ParamAttr`. None restores it."""
+    for given in (weight_init, bias_init):
+        if not isinstance(given, Initializer | None):
+            raise TypeError(f"expected an Initializer or None, but got {type(given).__name__}")
+    _global_initializers.update({False: weight_init, True: bias_init})
+
+
+def default_for(spec: TensorSpec, is_bias: bool, own: Initializer | None = None) -> Initializer:
+    """What a parameter with no initializer in its `ParamAttr` gets. `own` is its layer's choice."""
+    usual = XavierUniform() if spec.is_float and not is_bias else Constant(0)
+    return _global_initializers.get(is_bias) or own or usual

@@ -11,7 +11,8 @@ from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.functional.activations import activation_named
 from irgrad.nn.functional.geometry import FORMATS
-from irgrad.nn.initializer import Constant
+from irgrad.nn.functional.weight_norms import over_singular_value, power_iteration
+from irgrad.nn.initializer import Constant, Normal
 from irgrad.nn.layer import Layer, titled
 from irgrad.nn.parameters import ParamAttr
 
@@ -26,6 +27,7 @@ __all__ = [
     "InstanceNorm3D",
     "LayerNorm",
     "RMSNorm",
+    "SpectralNorm",
 ]
 
 
@@ -85,6 +87,32 @@ class RMSNorm(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self._normalized_shape, self.weight, self._epsilon, name=self.name)
+
+
+class SpectralNorm(Layer):
+    """Divides a weight by its largest singular value, as `power_iters` steps estimate that.
+
+    Each call starts from the same vectors. `nn.utils.spectral_norm` keeps refining its own.
+    """
+
+    def __init__(
+        self,
+        weight_shape: Sequence[int],
+        dim: int = 0,
+        power_iters: int = 1,
+        eps: float = 1e-12,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__(dtype=dtype)
+        rows, attr = weight_shape[dim], ParamAttr(initializer=Normal(), trainable=False)
+        self.weight_u = self.create_parameter([rows], attr)
+        self.weight_v = self.create_parameter([math.prod(weight_shape) // rows], attr)
+        self._dim, self._power_iters, self._eps = dim, power_iters, eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        options = self._dim, self._power_iters, self._eps
+        u, v = power_iteration(x, self.weight_u, self.weight_v, *options)
+        return over_singular_value(x, u, v, self._dim)
 
 
 class GroupNorm(Layer):

@@ -9,7 +9,7 @@ from irgrad.frontend.places import to_place
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import functional as F
 from irgrad.nn.functional.dense import padding_row
-from irgrad.nn.initializer import Constant, Initializer, XavierUniform
+from irgrad.nn.initializer import Constant, Initializer, default_for
 from irgrad.nn.layer import Layer
 from irgrad.nn.parameters import to_attr
 
@@ -83,11 +83,11 @@ class PReLU(Layer):
 
 @dataclass
 class _WithZeroRow(Initializer):
-    others: Initializer
+    others: Initializer | None
     row: int
 
     def sample(self, spec: TensorSpec) -> Value:
-        table = self.others.sample(spec)
+        table = (self.others or default_for(spec, False)).sample(spec)
         return table.positions(0).equal(self.row).where(0, table)
 
 
@@ -116,7 +116,7 @@ class Embedding(Layer):
         attr = to_attr(weight_attr)
         if padding_idx is not None:
             row = padding_row(padding_idx, num_embeddings)
-            attr = replace(attr, initializer=_WithZeroRow(attr.initializer or XavierUniform(), row))
+            attr = replace(attr, initializer=_WithZeroRow(attr.initializer, row))
         self.weight = self.create_parameter([num_embeddings, embedding_dim], attr)
         self._padding_idx, self.name = padding_idx, name
         self._options = max_norm, norm_type, sparse, scale_grad_by_freq

@@ -3,10 +3,15 @@
 from irgrad.optimizer import lr
 from irgrad.optimizer.adam import Adam, Adamax, AdamW, Lamb
 from irgrad.optimizer.adaptive import Adadelta, Adagrad, RMSProp
+from irgrad.optimizer.counting import ASGD, NAdam, RAdam
+from irgrad.optimizer.lbfgs import LBFGS
 from irgrad.optimizer.optimizer import Optimizer
+from irgrad.optimizer.rprop import Rprop
 from irgrad.optimizer.sgd import SGD, Momentum
 
 __all__ = [
+    "ASGD",
+    "LBFGS",
     "SGD",
     "Adadelta",
     "Adagrad",
@@ -15,7 +20,10 @@ __all__ = [
     "Adamax",
     "Lamb",
     "Momentum",
+    "NAdam",
     "Optimizer",
+    "RAdam",
     "RMSProp",
+    "Rprop",
     "lr",
 ]

@@ -160,9 +160,48 @@ def serialize_program(
 
 def deserialize_program(data: bytes) -> Program:
     """The program in the bytes of a saved model. Its results are `program.outputs`."""
+    return saving.unpack_model(_read_bytes(data))[0]
+
+
+def serialize_persistables(
+    feed_vars: Tensors,
+    fetch_vars: Tensors,
+    executor: Executor | None,
+    *,
+    program: Program | None = None,
+) -> bytes:
+    """The weights that `serialize_program` leaves out, from the global scope."""
+    _require_executor(executor)
+    return Saved(saving.stored_values(_packed(program, feed_vars, fetch_vars)[1])).to_bytes()
+
+
+def deserialize_persistables(program: Program, data: bytes, executor: Executor | None) -> None:
+    """Puts the weights of `program` in the global scope, all or none."""
+    require_program(program)
+    _require_executor(executor)
+    specs = _chosen(program)
+    write_all(specs, _read_bytes(data).select(specs))
+
+
+def save_to_file(path: PathLike, content: bytes) -> None:
+    """Replaces a file by `content`, at once or not at all."""
+    _require_bytes(content)
+    saving.write_bytes(Path(file_name(path)), content)
+
+
+def load_from_file(path: PathLike) -> bytes:
+    """The bytes of a file."""
+    return Path(path).read_bytes()
+
+
+def _require_bytes(data: object) -> None:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"expected bytes, but got {type(data).__name__}")
-    return saving.unpack_model(saving.read(BytesIO(data), "<bytes>"))[0]
+
+
+def _read_bytes(data: bytes) -> Saved:
+    _require_bytes(data)
+    return saving.read(BytesIO(data), "<bytes>")
 
 
 def _packed(

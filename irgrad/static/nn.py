@@ -10,42 +10,41 @@ from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.tensor import Tensor
 from irgrad.nn import (
     BatchNorm,
-    Conv2D,
-    Conv3D,
     Embedding,
     GroupNorm,
     LayerNorm,
+    SpectralNorm,
 )
 from irgrad.nn import functional as F
 from irgrad.nn.functional.activations import activation_named
-from irgrad.nn.functional.geometry import CHANNEL_AXES, FORMATS, per_axis
 from irgrad.nn.functional.normalization import normalize_by_totals
 from irgrad.nn.initializer import Constant
 from irgrad.nn.layer import layers_named
 from irgrad.nn.parameters import ParamAttr, parameter_of
+from irgrad.static.convolutions import *
+from irgrad.static.convolutions import count_channels
 from irgrad.static.custom import py_func, static_pylayer
 from irgrad.static.sequences import *
-from irgrad.tensor.arithmetic import add, add_n, multiply
+from irgrad.tensor.arithmetic import add, add_n, multiply, where
 from irgrad.tensor.control_flow import case, cond, scan, switch_case, while_loop
 from irgrad.tensor.linalg import matmul
 from irgrad.tensor.manipulation import flatten
 
 __all__ = [
     "batch_norm",
+    "bilinear_tensor_product",
     "case",
     "cond",
-    "conv2d",
-    "conv2d_transpose",
-    "conv3d",
-    "conv3d_transpose",
     "data_norm",
     "embedding",
     "fc",
     "group_norm",
     "instance_norm",
     "layer_norm",
+    "prelu",
     "py_func",
     "scan",
+    "spectral_norm",
     "static_pylayer",
     "switch_case",
     "while_loop",
@@ -82,13 +81,6 @@ def fc(
     return activate(result)
 
 
-def _channels(input: Tensor, data_format: str) -> int:
-    require_choice("data_format", data_format, CHANNEL_AXES)
-    if input.ndim < 2 or (channels := input.shape[CHANNEL_AXES[data_format]]) < 0:
-        raise ShapeError(f"needs a known number of channels in {data_format}, not {input.spec}")
-    return channels
-
-
 def embedding(
     input: Tensor,
     size: Sequence[int],
@@ -105,93 +97,49 @@ def embedding(
     return Embedding(rows, width, padding_idx, **options)(input)
 
 
-def _convolution_function(layer_class: Any, dimensions: int) -> Any:
-    def convolution(
-        input: Tensor,
-        num_filters: int,
-        filter_size: Any,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        groups: int | None = None,
-        param_attr: Any = None,
-        bias_attr: Any = None,
-        use_cudnn: bool = True,
-        act: str | None = None,
-        name: str | None = None,
-        data_format: str = FORMATS[dimensions][0],
-    ) -> Tensor:
-        """A new convolution layer applied to `input`, and then the named activation."""
-        activate, channels = activation_named(act), _channels(input, data_format)
-        geometry = filter_size, stride, padding, dilation, groups or 1
-        attrs = {"weight_attr": param_attr, "bias_attr": bias_attr, "dtype": input.dtype}
-        with layers_named(name):
-            layer = layer_class(channels, num_filters, *geometry, data_format=data_format, **attrs)
-        return activate(layer(input))
-
-    convolution.__name__ = convolution.__qualname__ = f"conv{dimensions}d"
-    return convolution
+def bilinear_tensor_product(
+    x: Tensor,
+    y: Tensor,
+    size: int,
+    act: str | None = None,
+    name: str | None = None,
+    param_attr: Any = None,
+    bias_attr: Any = None,
+) -> Tensor:
+    """`functional.bilinear` with a new weight and bias, and then the named activation."""
+    activate, owner = activation_named(act), name or names.generate("bilinear_tensor_product")
+    shape = [size, count_channels(x, "NC"), count_channels(y, "NC")]
+    weight = parameter_of(owner, shape, x.dtype, param_attr, False, None)
+    bias = parameter_of(owner, [1, size], x.dtype, bias_attr, True, None)
+    return activate(F.bilinear(x, y, weight, bias))
 
 
-def _filter_size_for(
-    input: Tensor, data_format: str, output_size: Any, *geometry: Any
-) -> list[int]:
-    """The filter with which a transposed convolution gives `output_size`."""
-    sizes = [size for size, axis in zip(input.shape, data_format, strict=False) if axis not in "NC"]
-    if output_size is None or -1 in sizes or isinstance(geometry[1], str):
-        raise ShapeError("needs filter_size, or output_size with known sizes and numeric padding")
-    wanted = per_axis("output_size", output_size, len(sizes))
-    options = zip(("stride", "padding", "dilation"), geometry, (1, 0, 1), strict=True)
-    columns = (per_axis(name, given, len(sizes), least) for name, given, least in options)
-    return [
-        (out - (size - 1) * step + 2 * side - 1) // gap + 1
-        for out, size, step, side, gap in zip(wanted, sizes, *columns, strict=True)
-    ]
+def prelu(
+    x: Tensor,
+    mode: str,
+    param_attr: Any = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Tensor:
+    """`functional.prelu` with a new slope for "all", each "channel" or each "element" of a row."""
+    require_choice("mode", mode, ("all", "channel", "element"))
+    shape = [1, *x.shape[1:]] if mode == "element" else [1]
+    if mode == "channel":
+        shape = [count_channels(x, data_format)]
+    owner = name or names.generate("prelu")
+    slopes = parameter_of(owner, shape, x.dtype, param_attr, False, Constant(0.25))
+    if mode == "element":
+        return where(x.greater_than(0), x, multiply(x, slopes))
+    return F.prelu(x, slopes, data_format)
 
 
-def _transposed_function(dimensions: int) -> Any:
-    kind = f"conv{dimensions}d_transpose"
-
-    def transposed(
-        input: Tensor,
-        num_filters: int,
-        output_size: Any = None,
-        filter_size: Any = None,
-        padding: Any = 0,
-        stride: Any = 1,
-        dilation: Any = 1,
-        groups: int | None = None,
-        param_attr: Any = None,
-        bias_attr: Any = None,
-        use_cudnn: bool = True,
-        act: str | None = None,
-        name: str | None = None,
-        data_format: str = FORMATS[dimensions][0],
-    ) -> Tensor:
-        """A transposed convolution with a new filter and bias, and then the named activation."""
-        activate, channels = activation_named(act), _channels(input, data_format)
-        if filter_size is None:
-            filter_size = _filter_size_for(
-                input, data_format, output_size, stride, padding, dilation
-            )
-        owner, groups = name or names.generate(kind), groups or 1
-        if groups < 1 or num_filters % groups:
-            raise ValueError(f"{groups} groups do not divide {num_filters} filters")
-        shape = [channels, num_filters // groups, *per_axis("filter_size", filter_size, dimensions)]
-        weight = parameter_of(owner, shape, input.dtype, param_attr, False, None)
-        bias = parameter_of(owner, [num_filters], input.dtype, bias_attr, True, None)
-        options = {"dilation": dilation, "groups": groups, "output_size": output_size}
-        function = getattr(F, kind)
-        return activate(
-            function(input, weight, bias, stride, padding, data_format=data_format, **options)
-        )
-
-    transposed.__name__ = transposed.__qualname__ = kind
-    return transposed
-
-
-conv2d, conv3d = _convolution_function(Conv2D, 2), _convolution_function(Conv3D, 3)
-conv2d_transpose, conv3d_transpose = map(_transposed_function, (2, 3))
+def spectral_norm(
+    weight: Tensor, dim: int = 0, power_iters: int = 1, eps: float = 1e-12, name: str | None = None
+) -> Tensor:
+    """A new `SpectralNorm` applied to `weight`."""
+    with layers_named(name):
+        layer = SpectralNorm(weight.shape, dim, power_iters, eps, weight.dtype)
+    return layer(weight)
 
 
 def batch_norm(
@@ -213,7 +161,7 @@ def batch_norm(
     """A new `BatchNorm` applied to `input`."""
     with layers_named(name):
         layer = BatchNorm(
-            _channels(input, data_layout),
+            count_channels(input, data_layout),
             *(act, is_test, momentum, epsilon, param_attr, bias_attr, input.dtype, data_layout),
             moving_mean_name=moving_mean_name,
             moving_variance_name=moving_variance_name,
@@ -253,7 +201,7 @@ def group_norm(
     name: str | None = None,
 ) -> Tensor:
     """A new `GroupNorm` applied to `input`, and then the named activation."""
-    activate, channels = activation_named(act), _channels(input, data_layout)
+    activate, channels = activation_named(act), count_channels(input, data_layout)
     attrs = {"weight_attr": param_attr, "bias_attr": bias_attr, "dtype": input.dtype}
     with layers_named(name):
         layer = GroupNorm(groups, channels, epsilon, data_format=data_layout, **attrs)
@@ -268,7 +216,7 @@ def instance_norm(
     name: str | None = None,
 ) -> Tensor:
     """`functional.instance_norm` with a new scale and bias."""
-    owner, shape = name or names.generate("instance_norm"), [_channels(input, "NCHW")]
+    owner, shape = name or names.generate("instance_norm"), [count_channels(input, "NCHW")]
     scale = parameter_of(owner, shape, input.dtype, param_attr, False, Constant(1))
     bias = parameter_of(owner, shape, input.dtype, bias_attr, True, None)
     return F.instance_norm(input, weight=scale, bias=bias, eps=epsilon)
@@ -291,7 +239,7 @@ def data_norm(
     testing. `param_attr` may give first values for `batch_size`, `batch_sum`, `batch_square`,
     `scale_w` and `bias`.
     """
-    activate, shape = activation_named(act), [_channels(input, "NC")]
+    activate, shape = activation_named(act), [count_channels(input, "NC")]
     if input.ndim != 2:
         raise ShapeError(f"data_norm needs a matrix, but gets {input.spec}")
     first = {"batch_size": 1e4, "batch_sum": 0.0, "batch_square": 1e4, "scale_w": 1.0, "bias": 0.0}

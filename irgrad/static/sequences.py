@@ -6,7 +6,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from irgrad.dialects.core import ScatterAddOp, check_index
+from irgrad.dialects.core import GatherOp, ScatterAddOp, check_index
+from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.ragged import with_offsets
 from irgrad.dialects.specs import INT32, INT64, require_kind
@@ -194,6 +195,22 @@ def sequence_unpad(x: Value, length: Value) -> Value:
     parts = _Sequences.with_lengths(check_index(_with_rows(length, x.size(0)), width + 1))
     places = parts.ids * filled_with_size(parts.ids, width) + parts.steps
     return with_offsets(gather(flatten(x, 0, 1), places), parts.offsets)
+
+
+@constant_operation
+def offsets_of(x: Value) -> Value:
+    return _Sequences.of(x).offsets
+
+
+@operation
+def nearby_rows(x: Value, first: int, count: int) -> Value:
+    """`[rows, count, ...]`: those from `first` after each row, and zeros outside its sequence."""
+    parts, grid = _Sequences.of(x), full([x.size(0), count], 0, INT64)
+    starts, ends = (across_rows(gather(at, parts.ids), grid) for at in (parts.starts, parts.ends))
+    sources = grid.positions(0) + grid.positions(1) + first
+    is_inside = (sources >= starts) & (sources < ends)
+    rows = x.emitter.emit(GatherOp, x, is_inside.where(sources, 0))
+    return spread(is_inside, tuple(range(2, rows.rank)), rows).where(rows, 0)
 
 
 @constant_operation

@@ -303,7 +303,77 @@ ALIGNMENTS = [
     ),
 ]
 
+TRAINED = (
+    "(m := filled(nn.Linear(4, 2)), o := paddle.optimizer.{}, parameters=m.parameters()), "
+    "[(o.clear_grad(), (m(x) ** 2).sum().backward(), o.step()) for _ in range(8)], m.weight)[-1]"
+)
+CLIPPED = (
+    "(m := filled(nn.Linear(4, 2)), (m(x) ** 2).sum().backward(), "
+    "nn.utils.{}, m.weight.grad, m.bias.grad)[2:]"
+)
+EAGER = {"order": 0, "static": False}
+WITH_STATE = [
+    *(
+        Row(TRAINED.format(start), in_float32=SCALARS_ROUND, **EAGER)
+        for start in [
+            "NAdam(0.05, 0.75, 0.5, 0.125, 0.5, weight_decay=0.25",
+            "RAdam(0.05, 0.5, 0.875, 0.125",
+            "ASGD(0.02, 3",
+            "Rprop(0.1, (0.03, 0.15), etas=(0.25, 1.5)",
+        ]
+    ),
+    Row(
+        "(m := filled(nn.Linear(4, 2)), o := paddle.optimizer.LBFGS(0.5, 4, 9, history_size=2, "
+        "parameters=m.parameters()), [o.step(lambda: (o.clear_grad(), loss := (m(x) ** 2).sum(), "
+        "loss.backward())[1]) for _ in range(2)], m.weight, x)[2:]",
+        **EAGER,
+    ),
+    Row(CLIPPED.format("clip_grad_norm_(m.parameters(), 0.5)"), **EAGER),
+    Row(CLIPPED.format("clip_grad_norm_(m.weight, 0.5, float('inf'))"), **EAGER),
+    Row(CLIPPED.format("clip_grad_norm_(m.parameters(), 1000, 1)"), **EAGER),
+    Row(CLIPPED.format("clip_grad_value_(m.parameters(), 0.25)"), **EAGER),
+    Row(
+        "(m := nn.Linear(2, 4), nn.utils.vector_to_parameters(x.flatten(), m.parameters()), "
+        "m.bias, nn.utils.parameters_to_vector(m.parameters()))[2:]",
+        "x[2], x.ravel()",
+        **EAGER,
+    ),
+    Row(
+        "[filled(nn.utils.weight_norm(nn.Conv1D(3, 2, 2), dim=dim))(line) for dim in (0, 2)]",
+        static=False,
+    ),
+    Row("nn.utils.weight_norm(filled(nn.Linear(4, 2)), dim=None)(x)", static=False),
+    Row("filled(nn.SpectralNorm([2, 4, 4], 1, 2, dtype=forms.dtype))(forms)", **EAGER),
+    Row(
+        "nn.SpectralNorm([3, 4], 0, 60, dtype=x.dtype)(x)",
+        "x / np.linalg.norm(x, 2)",
+        order=1,
+        static=False,
+        gradient_differs="it differentiates by the vectors that it starts from",
+    ),
+    Row(
+        "(m := filled(nn.Embedding(3, 4, max_norm=1.5, norm_type=1.0)), "
+        "m.weight.set_value(x + 1), m(classes), m.weight)[2:]",
+        "(rows := (x + 1) * 1.5 / (abs(x + 1).sum(1, keepdims=True) + 1e-7))[classes], "
+        "np.stack([rows[0], x[1] + 1, rows[2]])",
+        **EAGER,
+    ),
+    Row(
+        "F.adaptive_log_softmax_with_loss(x, (listed[:, 0] + 1) * 3 // 2, forms[0], "
+        "[[y.T, z[:, :2]], [forms[1], z.T]], [2, 4, 7], weights)"
+    ),
+    Row("F.gather_tree(listed.reshape([3, 2, 2]), (signs > 0).astype('int64').reshape([3, 2, 2]))"),
+    Row("nn.Conv2D(2, 6, [3, 2], weight_attr=nn.initializer.Dirac(2)).weight", **EAGER),
+    Row(
+        "nn.Conv2DTranspose(1, 1, 4, weight_attr=nn.initializer.Bilinear()).weight[0, 0]",
+        "np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 16",
+        differs="its filter is lopsided",
+        **EAGER,
+    ),
+]
+
 ROWS = ACTIVATIONS + PADDING + RESIZING + SAMPLING + REARRANGING + POOLING + LOSSES + ALIGNMENTS
+ROWS += WITH_STATE
 test_row, test_row_as_in_paddle = Table(
     INPUTS, ROWS, vars(nn_references) | {"pattern": pattern}
 ).tests()

@@ -4,6 +4,7 @@ from irgrad.nn.functional.activations import *
 from irgrad.nn.functional.adaptive_pooling import *
 from irgrad.nn.functional.alignment_losses import *
 from irgrad.nn.functional.attention import *
+from irgrad.nn.functional.beams import *
 from irgrad.nn.functional.convolution import *
 from irgrad.nn.functional.dense import *
 from irgrad.nn.functional.dropping import *

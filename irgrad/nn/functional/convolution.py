@@ -3,12 +3,16 @@
 from typing import Any
 
 from irgrad.dialects.core import ConvInputGradOp, ConvOp
+from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import Axes, may_equal
-from irgrad.dialects.value import Value, add_sizes
+from irgrad.dialects.specs import Axes, common_shape, may_equal
+from irgrad.dialects.value import Value, add_sizes, known_size
 from irgrad.frontend.recording import operation
-from irgrad.nn.functional.geometry import channels_first, in_format, per_axis, read_padding
+from irgrad.nn.functional.geometry import channels_first, divided, in_format, per_axis, read_padding
 from irgrad.nn.functional.padding import padded
+from irgrad.nn.functional.sampling import sample
+from irgrad.tensor.manipulation import flatten, moveaxis, unstack
+from irgrad.tensor.sizes import product, replaced
 
 __all__ = ["conv1d", "conv1d_transpose", "conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
 
@@ -208,3 +212,36 @@ def conv3d_transpose(
     """`conv2d_transpose` for volumes."""
     options = stride, padding, output_padding, dilation, groups, output_size
     return _convolve_transposed(x, weight, bias, *options, data_format, 3)
+
+
+@operation
+def deformable_convolution(
+    x: Value,
+    offset: Value,
+    mask: Value | None,
+    weight: Value,
+    bias: Value | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    parts: int,
+) -> Value:
+    """`conv2d` whose taps are moved by `offset` and scaled by `mask`, for `parts` of channels."""
+    x = channels_first(x, "NCHW", 2)
+    geometry, _ = _geometry(x, weight, stride, padding, dilation, "NCHW")
+    space = x.emitter.emit(ConvOp, x, weight, **geometry, groups=groups).sizes[2:]
+    window, batch = weight.sizes[2:], x.size(0) * parts
+    taps = (x.size(0), parts * product(window), *space)
+    if common_shape(offset.shape, tuple(map(known_size, replaced(taps, 1, taps[1] * 2)))) is None:
+        raise ShapeError(f"needs two offsets for each of {taps[1]} taps, but gets {offset.spec}")
+    places = []
+    for axis, moves in enumerate(unstack(offset.reshape([batch, *window, 2, *space]), 3)):
+        start = moves.positions(3 + axis) * geometry["stride"][axis] - geometry["low"][axis]
+        usual = start + moves.positions(1 + axis) * geometry["dilation"][axis]
+        places.append(usual.astype(moves.dtype) + moves)
+    columns = sample(x.reshape([batch, divided(x, 1, parts), *x.sizes[2:]]), places)
+    if mask is not None:
+        columns = columns * spread(mask.reshape(places[0].sizes), (5,), columns)
+    columns = moveaxis(columns, -1, 1).reshape([x.size(0), x.size(1) * product(window), *space])
+    return conv2d(columns, flatten(weight, 1).unsqueeze((2, 3)), bias, groups=groups)

@@ -79,11 +79,12 @@ _embedding = operation(_look_up, "embedding")
 @composite
 def _limit_rows(x: Tensor, weight: Tensor, max_norm: float, norm_type: float) -> None:
     with recording("embedding") as recorder:
-        ids, table = recorder.read(x), recorder.read(weight).stop_gradient()
+        ids, table = recorder.read(x), recorder.read(weight)
         rows = _look_up(ids, table, None, False)
         norms = vector_norm(rows, norm_type, -1, keepdim=True).broadcast_like(rows)
-        rows = (norms > max_norm).where(rows * max_norm / (norms + 1e-7), rows)
-        recorder.rebind(weight, recorder.emit(ScatterSetOp, table, rows, ids))
+        limited = (norms > max_norm).where(rows * max_norm / (norms + 1e-7), rows).stop_gradient()
+        limited += rows - rows.stop_gradient()  # in a program, the gradient must pass this write
+        recorder.rebind(weight, recorder.emit(ScatterSetOp, table, limited, ids))
 
 
 def embedding(

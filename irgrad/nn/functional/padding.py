@@ -8,7 +8,7 @@ from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import spatial_axes
 from irgrad.tensor.manipulation import concat, flip, narrow
-from irgrad.tensor.sizes import replaced, to_sizes
+from irgrad.tensor.sizes import larger, replaced, to_sizes
 
 __all__ = ["pad", "zeropad2d"]
 
@@ -20,8 +20,10 @@ Sides = dict[int, tuple[Any, ...]]
 
 def _cropped(x: Value, axis: int, before: Any, after: Any) -> Value:
     """`x` less what negative amounts of padding take away."""
-    front, back = (max(-side, 0) if isinstance(side, int) else 0 for side in (before, after))
-    return narrow(x, axis, front, add_sizes(x.size(axis), -front - back)) if front or back else x
+    front, back = larger(-before, 0), larger(-after, 0)
+    if front == back == 0:
+        return x
+    return narrow(x, axis, front, add_sizes(x.size(axis), -front, -back))
 
 
 def _margin(x: Value, axis: int, count: Any, mode: str, is_before: bool) -> Value:
@@ -41,7 +43,7 @@ def _margin(x: Value, axis: int, count: Any, mode: str, is_before: bool) -> Valu
 def padded(x: Value, sides: Sides, mode: str, value: float = 0.0) -> Value:
     low, high = [0] * x.rank, [0] * x.rank
     for axis, amounts in sides.items():
-        before, after = (max(side, 0) if isinstance(side, int) else side for side in amounts)
+        before, after = (larger(side, 0) for side in amounts)
         if mode == "constant":
             low[axis], high[axis] = before, after
         elif before != 0 or after != 0:
@@ -66,7 +68,7 @@ def pad(
 
     `pad` has an amount before and one after each spatial axis, from the last to the first. The
     mode "constant" also takes pairs for any other number of last axes. Pairs for all the axes start
-    at the first, if `pad_from_left_axis`. A negative integer crops.
+    at the first, if `pad_from_left_axis`. A negative amount crops.
     """
     require_choice("mode", mode, ("constant", *COPYING_MODES))
     amounts = to_sizes(pad)

@@ -1,7 +1,7 @@
 """Resizing sequences, images and volumes, one axis after another."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from irgrad.dialects.errors import ShapeError
@@ -152,8 +152,8 @@ def _changes(old: list[Any], size: Any, scale_factor: Any, recompute: bool) -> l
 @operation
 def interpolate(
     x: Value,
-    size: Any = None,
-    scale_factor: float | list[float] | None = None,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,
@@ -184,6 +184,8 @@ def interpolate(
         require_kind(x.spec, "f")
     y = x if mode == "nearest" else x.astype(widened(x.dtype))
     for at, axis in zip(reversed(spatial), reversed(changes), strict=True):
+        if isinstance(axis.new, Value) and mode == "area":
+            raise ShapeError("the mode 'area' needs a known size")
         if mode == "area":
             y = reduce_to(y, mean, at, axis.new)
         else:
@@ -194,8 +196,8 @@ def interpolate(
 @operation
 def upsample(
     x: Value,
-    size: Any = None,
-    scale_factor: float | list[float] | None = None,
+    size: int | Sequence[int] | None = None,
+    scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool = False,
     align_mode: int = 0,

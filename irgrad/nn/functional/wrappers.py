@@ -7,6 +7,7 @@ from typing import Any
 
 from irgrad.dialects.training import BatchNormChoiceOp
 from irgrad.dialects.value import Operand, Value
+from irgrad.frontend.recording import operation
 from irgrad.tensor.in_place import overwrite
 
 
@@ -31,6 +32,7 @@ def with_gradient_scaled(x: Value, factor: Operand) -> Value:
     return (fixed - fixed).equal(0).where(fixed + (x - fixed) * factor, fixed)  # or inf gives NaN
 
 
+@operation
 def until_evaluated(in_training: Value, in_evaluation: Value) -> Value:
     """The first value, in whose place a clone for testing has the second."""
     return in_training.emitter.emit(BatchNormChoiceOp, in_training, in_evaluation)
