@@ -2,6 +2,7 @@ import pytest
 
 import irgrad as paddle
 from irgrad.engine.compiler import CompiledFunction
+from irgrad.frontend.dtypes import on_default_change
 from irgrad.frontend.eager import running, trace
 
 
@@ -11,6 +12,8 @@ def fresh_state():
     paddle.disable_static()
     paddle.seed(0)
     trace.flush()
+    for forget in on_default_change:  # so that no test finds calls that another has traced
+        forget()
     with paddle.utils.unique_name.guard():
         yield
 

@@ -144,7 +144,7 @@ def test_pending_work_is_bounded(runs, compiled, monkeypatch):
     for _ in range(5000):
         x = (x + 1) * 1
     assert x.tolist() == [5000, 5000]
-    assert max(runs) <= trace.MAX_CALLS_WITHOUT_GRAPH and len(compiled) == 1
+    assert max(runs) <= trace.FEWEST_CALLS + trace.LONGEST_ROUND and len(compiled) == 1
     monkeypatch.setattr(trace, "MAX_FRESH_BYTES", 10_000)
     totals = [paddle.to_tensor(np.ones(1000)).sum() for _ in range(10)]
     assert len(trace.current.trace.arrays) <= 2 and totals[0].item() == 1000
@@ -269,3 +269,29 @@ def test_an_optimizer_of_the_users_own_runs_its_python_each_step():
         optimizer.step()
         optimizer.clear_grad()
     assert weight.item() == -10
+
+
+def test_a_long_chain_of_calls_compiles():
+    x = paddle.to_tensor([1.0, 2.0], "float64", stop_gradient=False)
+    for _ in range(2):
+        y = x
+        for _ in range(700):
+            y = y * 1.001
+        assert_allclose(paddle.grad(y, x)[0], [1.001**700] * 2)
+
+
+def test_a_graph_that_is_dropped_does_not_pile_up(runs):
+    layer, total = nn.Linear(2, 2), 0
+    for _ in range(200):
+        total = total + layer(paddle.ones([2])).argmax()
+    assert total.item() in (0, 200) and max(runs) <= 2 * trace.FEWEST_CALLS
+
+
+def test_calls_compile_alone_where_traces_never_repeat(compiled):
+    x = paddle.zeros([2], "float64")
+    for length in range(1, 30):
+        for _ in range(length):
+            x = paddle.cos(x)
+        x.numpy()
+    assert len(compiled) == 1
+    assert_allclose(x, [0.7390851332151607] * 2)

@@ -36,6 +36,7 @@ class Captured:
         self.passing = passing
         self.rule = rule_for(template, wanted, passing) if wanted and any(passing) else None
         self.output_count = len(passing) - len(template.updates)
+        (self.rule.forward if self.rule else template).is_users = True
         self._is_single = len(passing) == self.output_count == 1
         self._differentiated = differentiated
         self._recorded = [(x.spec, x.stop_gradient) for x in implicit]

@@ -14,14 +14,12 @@ import numpy as np
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, return_of
 from irgrad.dialects.specs import TensorSpec
-from irgrad.engine.compiler import CompiledFunction
 from irgrad.engine.interpreter import interpret
 from irgrad.frontend.blame import Blame, badness_of
 from irgrad.frontend.eager.interpreting import interpret_calls
 from irgrad.frontend.eager.step import Step, Steps
-from irgrad.frontend.eager.template import Callee, Template
+from irgrad.frontend.eager.template import Callee
 from irgrad.frontend.mode import process
-from irgrad.frontend.static_recorder import module_of
 from irgrad.frontend.watching import run_watched, watchers
 
 if TYPE_CHECKING:
@@ -97,13 +95,11 @@ def require_finite(callee: Callee, operands: Sequence[Any], results: Iterable[An
 
 
 def run_alone(callee: Callee, arrays: list[np.ndarray]) -> list[np.ndarray]:
-    """Runs one call at once. It too is compiled only if it comes again."""
-    if callee.runner is not None and not process.checks_finite:
-        assert isinstance(callee, Template)
-        callee.runner = callee.runner or CompiledFunction(module_of(callee.function))
-        return run_watched("compiled call", partial(callee.runner.run, arrays, ()))
-    results = [np.array(y, order="C") for y in callee.evaluate(arrays)]
+    """Runs one call at once."""
+    if compiled := callee.compiled():
+        results = run_watched("compiled call", partial(compiled.run, arrays, ()))
+    else:
+        results = [np.array(y, order="C") for y in callee.evaluate(arrays)]
     if process.checks_finite:
         require_finite(callee, arrays, results)
-    callee.runner = callee.runner or False
     return results

@@ -12,17 +12,23 @@ from xdsl.ir import Block, SSAValue
 
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.callers import caller_location
-from irgrad.dialects.control import HostCallOp
+from irgrad.dialects.control import HostCallOp, LoopOp
 from irgrad.dialects.control.regions import splice
 from irgrad.dialects.dist import communicates
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.value import NumpyEmitter, Value
+from irgrad.engine.compiler import CompiledFunction
 from irgrad.engine.interpreter import run_block
 from irgrad.engine.shapes import ShapeRule
 from irgrad.frontend.static_recorder import main_function, module_of, retyped
 
+EFFORT_OF_A_COMPILE = 100
+"""Compiling a template takes about as long as interpreting it so many times on small tensors."""
+ELEMENTS_AN_OP = 20_000
+"""So many elements double the time that the interpreter takes over an op."""
+USUAL_TRIPS = 30
 MAX_INTERNED = 256
 MAX_REMEMBERED_SHAPES = 1024
 
@@ -54,8 +60,9 @@ class Callee:
     """Whether it adds to a graph, so that a training step may begin with it."""
     communicates = False
     """Whether other ranks take part in it, so that it must run even if nothing needs it."""
+    is_users = False
+    """Whether it is a call of the user's, and not part of a backward pass."""
     location: LocationAttr | None = None
-    runner: Any = None
 
     def results_for(self, operands: Sequence[Any]) -> Specs | None:
         """The specs of the results, or None if the call must run at once."""
@@ -74,6 +81,10 @@ class Callee:
 
     def emit(self, builder: Builder, operands: Sequence[Value]) -> list[Value]:
         raise NotImplementedError
+
+    def compiled(self) -> CompiledFunction | None:
+        """Its own native code, once it has been evaluated often enough for that to pay."""
+        return None
 
     def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The results may be views of the operands."""
@@ -94,6 +105,9 @@ class Template(Callee):
             self.fixed_results = self.results
         last = block.last_op and block.last_op.prev_op
         self.location = last.location if last else None
+        self._trips = USUAL_TRIPS if any(isinstance(op, LoopOp) for op in block.walk()) else 1
+        self._effort = 0
+        self._compiled: CompiledFunction | None = None
         self._known: dict[tuple, Specs | None] = {}
 
     @cached_property
@@ -126,7 +140,17 @@ class Template(Callee):
         return splice(builder, self.block, typed)[1]
 
     def evaluate(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return run_block(self.block, arrays)
+        if compiled := self.compiled():
+            return compiled.run(arrays, ())
+        self._effort += self._trips + sum(x.size for x in arrays) // ELEMENTS_AN_OP
+        results = run_block(self.block, arrays)
+        self._effort += sum(y.size for y in results) // ELEMENTS_AN_OP
+        return results
+
+    def compiled(self) -> CompiledFunction | None:
+        if self._compiled is None and self._effort >= EFFORT_OF_A_COMPILE:
+            self._compiled = CompiledFunction(module_of(self.function))
+        return self._compiled
 
 
 class Primitive(Callee):

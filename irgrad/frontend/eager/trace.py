@@ -19,8 +19,10 @@ from irgrad.frontend.eager.template import Callee, shared_spec
 from irgrad.frontend.mode import process
 
 MAX_CALLS = 8192
-"""A trace that builds a graph is cut here, or from half of this on if a loop comes round."""
-MAX_CALLS_WITHOUT_GRAPH = 512
+FEWEST_CALLS = 64
+"""No shorter trace is cut, unless a step has ended."""
+LONGEST_ROUND = 512
+"""So many calls are waited for a trace's first one to come again."""
 MAX_FRESH_BYTES = 1 << 28
 """A trace is cut once this much data has been made into tensors since it began."""
 
@@ -103,17 +105,22 @@ class Trace:
         self.places: dict[int, int] = {}
         self.lock = threading.RLock()  # any thread that needs one of its values may run it
         self.number, self.fresh_bytes = next(self._numbers), 0
-        self.limit = MAX_CALLS_WITHOUT_GRAPH // 2
+        self.limit = FEWEST_CALLS
         """From this many calls on, `ends_before` is asked about each."""
         self.is_closed = self.is_running = False
 
     def ends_before(self, callee: Callee) -> bool:
-        """Cuts come where a loop begins again, so that the pieces recur."""
-        if self.limit == 0:
-            return callee.starts_step or len(self.calls) >= MAX_CALLS
-        if self.limit < MAX_CALLS // 2 and any(call[0].starts_step for call in self.calls):
-            self.limit = MAX_CALLS // 2
-        return len(self.calls) >= (1 if callee is self.calls[0][0] else 2) * self.limit
+        """Cuts come where a loop begins again, so that the pieces recur, and little is live."""
+        count = len(self.calls)
+        if count >= MAX_CALLS or (self.limit == 0 and callee.starts_step):
+            return True
+        if self.limit == 0 or not callee.is_users:
+            return False
+        if callee is not self.calls[0][0] and count < self.limit + LONGEST_ROUND:
+            return False
+        self.limit = min(2 * count, max(count, MAX_CALLS // 2))
+        live = sum(map(bool, map(call, self.slots)))
+        return 4 * live <= len(self.slots) or count >= MAX_CALLS // 2
 
     def run(self) -> None:
         """Gives each live slot its array or its error. If interrupted, it can be run again."""

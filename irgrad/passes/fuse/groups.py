@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
@@ -27,9 +28,11 @@ from irgrad.passes.fuse.reads import (
     is_interleaved,
     spec,
 )
-from irgrad.passes.fuse.roots import is_tiled
+from irgrad.passes.fuse.roots import MAX_TREE_SIZE, is_tiled
 
 MAX_MEMBERS = 24
+MAX_CHAIN = 160
+"""The most ops that may lead to one another in a kernel, whose body is written by recursion."""
 MAX_SERIAL_ROW = 8192
 """A row longer than this is fused only if there are enough rows to keep the threads busy."""
 
@@ -78,6 +81,8 @@ class Grouping:
         self.groups: dict[Group, None] = {}
         self.group_of: dict[Operation, Group] = {}
         self.accesses: dict[Operation, list[Access]] = {}
+        self._chains: dict[Any, int] = {}
+        """For each root, at most how many ops of its group lead up to it."""
         self._siblings: dict[object, Group] = {}
         self._barrier: list[Group] = []
         """The last op that finds or checks a size, which all later ones may rely on."""
@@ -93,6 +98,9 @@ class Grouping:
         siblings = [self._siblings[key] for key in keys if self._siblings.get(key) in self.groups]
         # Joining a group that another source needs would make a cycle.
         free = [g for g in dict.fromkeys([*sources, *siblings]) if not g.bit & behind]
+        before: list[Any] = [x.owner for x, _ in accesses if x.owner in self.group_of]
+        if self._chains[root] + max(map(self._chains.__getitem__, before), default=0) > MAX_CHAIN:
+            free = []
         free.sort(key=lambda g: (g not in sources, g.kind is Kind.PLAIN, -g.bit))
 
         group = next((g for g in free if self._may_join(root, kind, g)), None)
@@ -106,6 +114,8 @@ class Grouping:
                 self._absorb(group, other)
         group.members.append(root)
         self.group_of[root] = group
+        inner = (self._chains[op] for op in before if self.group_of[op] is group)
+        self._chains[root] += max(inner, default=0)
         self._siblings.update(dict.fromkeys(keys, group))
         self.run_after(group, self._groups_behind(accesses))
         if inherits(root):  # now, so that nothing which comes later is fused with a reader
@@ -164,6 +174,7 @@ class Grouping:
                 if read not in seen:
                     seen.add(read)
                     pending.append(read)
+        self._chains[root] = min(len(seen), MAX_TREE_SIZE)
 
     def _may_join(self, root: Operation, kind: Kind, group: Group) -> bool:
         if (
