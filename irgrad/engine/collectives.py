@@ -84,6 +84,8 @@ def _begin(
             _journal.exchanges.append(array[None] if kind == "gather" else array)
         elif (channel := join().channels.get(group)) is None:
             raise IRError(f"this rank is in no group with the number {group}", place)
+        elif not 0 <= root < len(channel.ranks):
+            raise IRError(f"group {group} has no member at the position {root}", place)
         else:
             _journal.exchanges.append(channel.begin(kind, array, root, label, place or ""))
     _journal.position += 1

@@ -55,6 +55,11 @@ def _is_light(op: object) -> bool:
     return isinstance(op, PointwiseOp | ViewOp | ConcatOp | ConstantOp) and op.is_pure
 
 
+def _settles_sizes(op: Operation) -> bool:
+    """Whether it finds or checks a size, which any later op may rely on."""
+    return isinstance(op, Op) and not (op.is_pure or isinstance(op, FinishOp | ConstantOp))
+
+
 def _in_new_order(ops: Sequence[Operation]) -> list[Operation]:
     moving: set[object] = set()
     for op in reversed(ops):
@@ -67,10 +72,7 @@ def _in_new_order(ops: Sequence[Operation]) -> list[Operation]:
     for at, op in enumerate(ops):
         if op not in moving:
             positions[op] = at
-            is_check = isinstance(op, Op) and not (
-                op.is_pure or isinstance(op, FinishOp | ConstantOp)
-            )
-            last_check = at if is_check else last_check
+            last_check = at if _settles_sizes(op) else last_check
             continue
         positions[op] = max([last_check, *(positions.get(x.owner, -1) for x in op.operands)])
         if isinstance(op, BeginOp):

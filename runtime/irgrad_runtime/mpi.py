@@ -120,21 +120,21 @@ class Channel:
 
     def __init__(self, communicator: Any, ranks: Sequence[int], timeout: float) -> None:
         self._data, self._headers = communicator, communicator.Dup()
-        self._ranks, self._timeout = ranks, timeout
+        self.ranks, self._timeout = ranks, timeout
 
     def announce(self, what: str, place: str = "") -> Exchange:
-        own, headers = _header(what, place), np.empty(len(self._ranks), _HEADER)
+        own, headers = _header(what, place), np.empty(len(self.ranks), _HEADER)
         request = self._headers.Iallgather(_bytes(own), _bytes(headers))
-        return Exchange(own, self._ranks, headers, own, [request], self._timeout)
+        return Exchange(own, self.ranks, headers, own, [request], self._timeout)
 
     def begin(self, kind: str, array: np.ndarray, root: int, label: str, place: str) -> Exchange:
         """`kind` is "gather", "broadcast" or a reduction. It takes over the contiguous `array`."""
-        source = f" from rank {self._ranks[root]}" if kind == "broadcast" else ""
+        source = f" from rank {self.ranks[root]}" if kind == "broadcast" else ""
         what = f"asks for the {kind} of {_describe(array)}{source}{label and ', for '}{label}"
         exchange = self.announce(what, place)
         exchange.sent = exchange.received = array
         if kind == "gather":
-            exchange.received = np.empty((len(self._ranks), *array.shape), array.dtype)
+            exchange.received = np.empty((len(self.ranks), *array.shape), array.dtype)
             request = self._data.Iallgather(_bytes(array), _bytes(exchange.received))
         elif kind == "broadcast":
             request = self._data.Ibcast(_bytes(array), root)
