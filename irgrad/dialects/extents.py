@@ -46,6 +46,8 @@ class Extent:
             return NotImplemented
         if self is OPEN or other is OPEN:
             return OPEN
+        if isinstance(other, int) and not other:
+            return self
         terms = dict(self.terms)
         for monomial, coefficient in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + coefficient
@@ -57,6 +59,8 @@ class Extent:
         if self is OPEN or other is OPEN:
             return OPEN
         if isinstance(other, int):
+            if other == 1:
+                return self
             return Extent({m: c * other for m, c in self.terms.items()}) if other else 0
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():

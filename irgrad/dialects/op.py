@@ -41,6 +41,7 @@ ROLES = ("forward", "backward", "update")
 
 # These always equal the result's own, so the text form leaves them to the result type.
 _FROM_RESULT = ("shape", "dtype")
+# These say where a kernel's buffers are, and so do not change its code.
 _OF_THE_CALL = ("places", "offsets")
 _NOWHERE = UnknownLoc()
 _REQUIRED = inspect.Parameter.empty
@@ -281,19 +282,18 @@ def structure_of(root: Operation) -> tuple:
     numbers: dict[SSAValue, int] = {}
     parts = []
     for op in root.walk():
-        blocks = [region.block for region in op.regions]
-        defined = [*op.results, *(argument for block in blocks for argument in block.args)]
-        numbers.update((value, at) for at, value in enumerate(defined, len(numbers)))
-        attrs = op.attrs if isinstance(op, Op) else {}
-        parts.append(
-            (
-                op.name,
-                *map(numbers.get, op._operands),
-                *(literal_key(value) for name, value in attrs.items() if name not in _OF_THE_CALL),
-                *(spec_of(value.type) for value in defined),
-                *(len(block.ops) for block in blocks),
-            )
-        )
+        part: list = [op.name, *map(numbers.get, op._operands)]
+        defined: list[SSAValue] = list(op.results)
+        for region in op.regions:
+            defined += region.block.args
+            part.append(len(ops_in(region.block)))
+        for value in defined:
+            numbers[value] = len(numbers)
+            part.append(spec_of(value.type))
+        for name, literal in op.attrs.items() if isinstance(op, Op) else ():
+            if op is not root or name not in _OF_THE_CALL:
+                part.append(literal_key(literal))
+        parts.append(tuple(part))
     return tuple(parts)
 
 

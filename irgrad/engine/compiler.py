@@ -38,7 +38,7 @@ from irgrad.engine.collectives import one_run, rewind
 from irgrad.engine.interpreter import interpret, require_inputs
 from irgrad.engine.kernel_info import KernelInfo, LaunchLog
 from irgrad.engine.machines import Accelerator, open_machine
-from irgrad.engine.pipelines import Compile, run_passes
+from irgrad.engine.pipelines import Compile, run_passes, without_collecting
 from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
 from irgrad_runtime.dynamic_step import AssumptionFailed
@@ -57,6 +57,7 @@ class KernelTime:
     seconds: float
 
 
+@without_collecting()
 def isolate(module: ModuleOp, func: str | None) -> ModuleOp:
     """A new module that holds one function, with its calls inlined."""
     return ModuleOp([inlined_copy(find_function(module, func), functions_of(module))])
@@ -295,6 +296,7 @@ class CompiledFunction:
             f"@{self._function.sym_name.data} was specialized for other shapes than {shapes}"
         )
 
+    @without_collecting()
     def _build(self, pipeline: Compile) -> Artifact:
         target = self._machine.target
         key = cache.make_key(_fingerprint(self._function), repr(pipeline.passes()), repr(target))

@@ -1,7 +1,8 @@
 """Every pass by name, and the named pipelines: flat lists of passes."""
 
 import gc
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -157,13 +158,20 @@ def known_passes() -> dict[str, type[ModulePass]]:
     return known
 
 
-def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
-    context = make_context()
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Compiling makes many objects and frees few, so the garbage collector would only slow it."""
     was_collecting = gc.isenabled()
-    gc.disable()  # passes make many objects and free few, so collecting would only slow them
+    gc.disable()
     try:
-        for each in passes:
-            each.apply(context, module)
+        yield
     finally:
         if was_collecting:
             gc.enable()
+
+
+@without_collecting()
+def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
+    context = make_context()
+    for each in passes:
+        each.apply(context, module)

@@ -152,12 +152,11 @@ def _terms_of_product(op: ContractOp, results: int, length: int, is_open: bool) 
     rows = results // typical(op.spec.shape[op.column_axis])
     if op.folds_rows and rows >= 8 and not is_open:
         # Threads update a weight by its rows. With halves, each reads only those that it wrote.
+        # In a recurrence it is better that each fetch the whole once.
+        products = sum(isinstance(use.operation, ContractOp) for use in weight.uses)
         is_trained = isinstance(weight.owner, ParameterOp) and not weight.has_one_use()
-        if (
-            is_trained
-            and length * results // rows >= 4 * TASK_ELEMENTS
-            and 3 * rows <= length <= 4 * LONGEST_CHAIN
-        ):
+        is_large = length * results // rows >= 4 * TASK_ELEMENTS
+        if is_trained and is_large and products <= 2 and 3 * rows <= length <= 4 * LONGEST_CHAIN:
             return -(-length // 2)
         # Threads had better take whole rows, if there are many or if each can cache both operands.
         if results > TASK_ELEMENTS or operands <= CACHED_ELEMENTS:

@@ -92,8 +92,9 @@ class _Placer(Simplifier):
 def _place(op: TensorOp, operands: Sequence[Placed], vector_bytes: int) -> Placed | None:
     """The result of `op`, or None if it takes and gives its tensors as written."""
     if isinstance(op, core.MatmulOp):
-        is_invariant = _is_loop_invariant(op.operands[1])
-        return contractions.matmul(op.spec.shape, *operands, b_is_invariant=is_invariant)
+        products = sum(isinstance(use.operation, core.MatmulOp) for use in op.operands[1].uses)
+        is_shared = products > 2 or _is_loop_invariant(op.operands[1])
+        return contractions.matmul(op.spec.shape, *operands, b_is_shared=is_shared)
     if type(op) in _CONVOLUTIONS:
         lanes = max(vector_bytes // op.spec.dtype.itemsize, 1)
         return _CONVOLUTIONS[type(op)](op.spec.shape, *operands, lanes=lanes, **op.attrs)

@@ -36,16 +36,16 @@ def _read_in_place(x: Placed, index: Index) -> Read:
     return value, index
 
 
-def matmul(result: Shape, a: Placed, b: Placed, *, b_is_invariant: bool = False) -> Placed:
-    """`b_is_invariant` says that a loop around it can share one copy of `b` among its trips."""
+def matmul(result: Shape, a: Placed, b: Placed, *, b_is_shared: bool = False) -> Placed:
+    """`b_is_shared` says that one copy of `b` serves many products, or each trip of a loop."""
     *batch, row, column = axes("i", result)
     over = a.shape[-1:]
     (k,) = axes("k", over)
     rhs = _read_in_place(b, (*batch, k, column))
     step = extents.stride(extents.flatten(rhs[1], rhs[0].shape), f"i{len(result) - 1}")
-    is_reread = b_is_invariant or result[-2] != 1  # or a copy would cost more than the product
+    is_reread = b_is_shared or result[-2] != 1  # or a copy would cost more than the product
     if step != 1 and is_reread and result[-1] != 1:
-        if not b_is_invariant and _is_cheaper_transposed(*result[-2:], *over):
+        if not b_is_shared and _is_cheaper_transposed(*result[-2:], *over):
             return _matmul_transposed(result, a, b)
         rhs = b.plain(), (*batch, k, column)
     lhs = _read_in_place(a, (*batch, row, k))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 
 from irgrad.dialects.kernel import LaunchOp
-from irgrad.dialects.op import Attrs
+from irgrad.dialects.op import Attrs, structure_of
 from irgrad.passes.rewriting import FunctionPass
 from irgrad.passes.schedule.panels import choose_panels, has_panels
 from irgrad.passes.schedule.teams import choose_teams
@@ -35,11 +35,14 @@ class Schedule(FunctionPass):
             _schedule_for_gpu(function, GPUS[self.target])
             return
         target = find_target(self.target)
+        chosen: dict[tuple, Attrs] = {}
         blocks: dict[object, list[LaunchOp]] = defaultdict(list)
         for op in function.walk():
             if isinstance(op, LaunchOp):
                 kept = {name: op.attrs[name] for name in ("space", "inherits", "places", "offsets")}
-                op.attrs = op.defaults | kept | _choose(op, target)
+                if (key := structure_of(op)) not in chosen:
+                    chosen[key] = _choose(op, target)
+                op.attrs = op.defaults | kept | chosen[key]
                 blocks[op.parent].append(op)
         for launches in blocks.values():
             agree_on_threads(launches)
