@@ -12,6 +12,7 @@ def fresh_state():
     paddle.disable_static()
     paddle.seed(0)
     trace.flush()
+    running._recent.clear()
     for forget in on_default_change:  # so that no test finds calls that another has traced
         forget()
     with paddle.utils.unique_name.guard():

@@ -144,7 +144,8 @@ def test_pending_work_is_bounded(runs, compiled, monkeypatch):
     for _ in range(5000):
         x = (x + 1) * 1
     assert x.tolist() == [5000, 5000]
-    assert max(runs) <= trace.FEWEST_CALLS + trace.LONGEST_ROUND and len(compiled) == 1
+    assert max(runs) <= trace.FEWEST_CALLS + trace.LONGEST_ROUND
+    assert len(compiled) == 3  # each call alone, in the first long trace, and then the loop
     monkeypatch.setattr(trace, "MAX_FRESH_BYTES", 10_000)
     totals = [paddle.to_tensor(np.ones(1000)).sum() for _ in range(10)]
     assert len(trace.current.trace.arrays) <= 2 and totals[0].item() == 1000
