@@ -53,7 +53,7 @@ class Host:
 class Accelerator:
     """The targets `cuda` and `cuda-tf32` stand for the newest one that the device runs."""
 
-    allows_tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") == "1"
+    allows_tf32 = False
     """Whether `cuda` stands for `cuda-tf32`."""
 
     def __init__(self, target: str, number: int, keeps_results: bool) -> None:

@@ -1,9 +1,5 @@
 """Products on tensor cores. Small integers are exact in every type, so results must be equal."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from differential import build
@@ -65,14 +61,6 @@ def test_tf32_is_used_only_while_it_is_allowed(cuda):
     finally:
         paddle.set_flags({"FLAGS_allow_tf32": False})
     np.testing.assert_array_equal(function(x, identity)[0], x)
-
-
-def test_the_environment_may_allow_tf32():
-    code = "import irgrad; assert irgrad.get_flags('FLAGS_allow_tf32')['FLAGS_allow_tf32']"
-    environment = os.environ | {"NVIDIA_TF32_OVERRIDE": "1"}
-    assert (
-        subprocess.run([sys.executable, "-c", code], env=environment, check=False).returncode == 0
-    )
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (8, 6)], ids=str)
