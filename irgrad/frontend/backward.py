@@ -180,6 +180,5 @@ def _versions(recorder: StaticRecorder, keys: Iterable[Tensor | str]) -> set[SSA
 
 def stopped_values(recorder: StaticRecorder, wrt: set[SSAValue]) -> set[SSAValue]:
     """The values with `stop_gradient` set, and the inner values of optimizer updates."""
-    stopped = {recorder.current(x) for x in recorder.tensors.values() if x.stop_gradient}
     updates = {result for op in recorder.ops if op.role == "update" for result in op.results}
-    return recorder.stopped | stopped | (updates - wrt)
+    return recorder.stopped_values() | (updates - wrt)

@@ -139,8 +139,7 @@ class Batch:
     def _keep_stops(self, varying: Iterable[SSAValue]) -> None:
         """The tensors of one example will be gone, so ops must say what their flags did."""
         recorder = self.recorder
-        flagged = {recorder.current(x) for x in recorder.tensors.values() if x.stop_gradient}
-        stopped = recorder.stopped | flagged
+        stopped = recorder.stopped_values()
         for value in varying:
             if value in stopped and any(
                 not stopped.issuperset(use.operation.results) for use in value.uses

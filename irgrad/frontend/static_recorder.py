@@ -165,6 +165,10 @@ class StaticRecorder(Builder, Recorder):
                 raise error.at(self.location, what) from None
         self.plans.clear()
 
+    def stopped_values(self) -> set[SSAValue]:
+        """The values that have `stop_gradient` set, or had it when they were replaced."""
+        return self.stopped | {self.current(x) for x in self.tensors.values() if x.stop_gradient}
+
     def may_duplicate(self, constant: SSAValue) -> bool:
         return constant not in self.handles or not spec_of(constant.type).is_float
 

@@ -248,3 +248,15 @@ def test_custom_ops():
         x = variable([1, 2])
         (double(x) * x).backward()
         assert x.grad.tolist() == [4, 8]
+
+
+@pytest.mark.parametrize("convert", [lambda f: f, paddle.jit.to_static, paddle.vmap])
+def test_stop_gradient_holds_from_when_it_is_set(convert):
+    def function(x):
+        doubled = x * 2
+        early = doubled * x
+        doubled.stop_gradient = True
+        return early + doubled * x
+
+    convert(function)(x := variable([1, 2])).backward()
+    assert x.grad.tolist() == [6, 12]

@@ -8,8 +8,10 @@ from typing import Any, Self
 from xdsl.ir import SSAValue
 
 from irgrad.dialects.control.custom import custom_gradient
+from irgrad.dialects.core import IdentityOp
 from irgrad.dialects.dead_code import erase, remove_dead
 from irgrad.dialects.specs import INT32, TensorSpec, kind_of
+from irgrad.dialects.state import DataOp
 from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.template import Template, interned
@@ -27,6 +29,7 @@ class CaptureRecorder(StaticRecorder):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self.implicit: dict[Tensor, Tensor] = {}
+        self._flags_when_read: dict[SSAValue, bool] = {}
 
     def own(self, tensor: Tensor) -> Tensor:
         if not tensor.is_eager:
@@ -51,7 +54,25 @@ class CaptureRecorder(StaticRecorder):
     def read(self, tensor: Tensor) -> Value:
         if not tensor.is_eager and tensor.home is not self.program:
             tensor._slot.read()  # raises
-        return super().read(self.own(tensor))
+        tensor = self.own(tensor)
+        if self.regions or tensor.name not in self.tensors:
+            return super().read(tensor)
+        self._keep_earlier_uses(tensor)
+        self._flags_when_read[self.current(tensor)] = tensor.stop_gradient
+        return super().read(tensor)
+
+    def _keep_earlier_uses(self, tensor: Tensor) -> None:
+        """As in eager mode, a change of `stop_gradient` holds only from then on."""
+        value = self.current(tensor)
+        earlier = self._flags_when_read.get(value, tensor.stop_gradient)
+        if earlier != tensor.stop_gradient and not isinstance(value.owner, DataOp):
+            self.bind(tensor, self.emit(IdentityOp, self.value(value)).ref)
+            self.stopped.update([value] * earlier)
+
+    def stopped_values(self) -> set[SSAValue]:
+        for tensor in () if self.regions else list(self.tensors.values()):
+            self._keep_earlier_uses(tensor)
+        return super().stopped_values()
 
     def rebind(self, tensor: Tensor, value: Value) -> None:
         super().rebind(self.own(tensor), value)
@@ -182,8 +203,7 @@ class Capture:
     def _keep_stops(self, sources: set[SSAValue]) -> None:
         """A template has no flags, so each that cuts a gradient from `sources` becomes an op."""
         recorder = self.recorder
-        flagged = {recorder.current(x) for x in recorder.tensors.values() if x.stop_gradient}
-        stopped = recorder.stopped | flagged
+        stopped = recorder.stopped_values()
         active = sources - stopped
         for value in sources & stopped:
             stop_uses(recorder, value)
