@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from irgrad.callbacks.base import Callback, Logs
+from irgrad.distributed import get_rank
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.optimizer.lr import LRScheduler
 
@@ -50,7 +51,7 @@ class PlateauWatcher(Callback):
         return self.wait >= max(self.patience, 1)
 
     def _tell(self, consequence: str) -> None:
-        if self.verbose:
+        if self.verbose and not get_rank():
             print(f"{self.monitor} has not got better than {self.best_value:.4g}: {consequence}")
 
 

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from irgrad.callbacks.base import Callback, Logs
+from irgrad.distributed import get_rank
 from irgrad.frontend.arguments import as_list, require_choice, require_count
 
 
@@ -64,7 +65,7 @@ class ProgBarLogger(Callback):
         self._display: _Lines | None = None
 
     def _begin(self, title: str, steps: int | None) -> None:
-        if self.verbose:
+        if self.verbose and not get_rank():
             kind = _Bar if self.verbose == 1 else _Lines
             self._display = kind(title, steps, self.params["metrics"], self.log_freq)
 

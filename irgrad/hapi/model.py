@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from irgrad import jit
+from irgrad import distributed, jit
 from irgrad.callbacks.base import Logs
 from irgrad.callbacks.broadcast import Broadcast
+from irgrad.distributed.parallel import DataParallel, replicate
 from irgrad.frontend.arguments import as_list, reject, require_callable, require_count
 from irgrad.frontend.mode import in_dynamic_mode, no_grad
 from irgrad.frontend.nests import leaves
@@ -75,6 +76,8 @@ class Model:
         """
         if self._optimizer is None or self._loss is None:
             raise RuntimeError("training needs prepare(optimizer, loss) first")
+        if distributed.get_world_size() > 1 and not any(x._replicas for x in self.parameters()):
+            replicate(self.network.state_dict(), distributed.init_parallel_env())
         values = self._forward("train", inputs) + _tensors(labels)
         losses = as_list(self._loss(*values))
         sum(losses[1:], losses[0]).backward()
@@ -145,7 +148,9 @@ class Model:
         require_count(least=0, epochs=epochs)
         require_count(eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
         sizes = batch_size if isinstance(batch_size, list | tuple) else (batch_size, batch_size)
-        batches = _batches_of(train_data, sizes[0], num_workers, shuffle, drop_last)
+        batches = _batches_of(
+            train_data, sizes[0], num_workers, shuffle, drop_last, is_shared_out=True
+        )
         if eval_data is not None:
             eval_data = _batches_of(eval_data, sizes[1], num_workers)
         steps, left = _count_steps(batches, num_iters), num_iters
@@ -162,11 +167,13 @@ class Model:
             logs = self._train_epoch(batches, left, accumulate_grad_batches, hooks)
             hooks.call("on_epoch_end", epoch, logs)
             if eval_data is not None and epoch % eval_freq == 0:
-                self._evaluate(eval_data, None, hooks)
+                hooks.call("on_eval_end", _of_first_rank(self._evaluate(eval_data, None, hooks)))
             left = left and left - logs["step"] - 1
             if self.stop_training or left == 0:
                 break
         hooks.call("on_train_end", logs)
+        if distributed.get_world_size() > 1:
+            distributed.barrier()  # any rank may now load what the first has saved
 
     def _train_epoch(
         self, batches: Iterable[Any], limit: int | None, group: int, hooks: Broadcast
@@ -194,6 +201,7 @@ class Model:
         hooks = Broadcast(callbacks, verbose, log_freq)
         hooks.attach(self, None, None, self._log_names())
         logs = self._evaluate(_batches_of(eval_data, batch_size, num_workers), num_iters, hooks)
+        hooks.call("on_eval_end", logs)
         return {name: logs[name] for name in self._log_names()}
 
     def _evaluate(self, batches: Iterable[Any], limit: int | None, hooks: Broadcast) -> Logs:
@@ -202,7 +210,6 @@ class Model:
         hooks.call("on_eval_begin", {"steps": steps, "metrics": self._log_names()})
         for _, inputs, labels in self._steps("eval", batches, limit, logs, hooks):
             self._log(logs, self.eval_batch(inputs, labels))
-        hooks.call("on_eval_end", logs)
         return logs
 
     def predict(
@@ -264,7 +271,12 @@ class Model:
             logs.update(zip(as_list(metric.name()), as_list(metric.accumulate()), strict=True))
 
     def save(self, path: PathLike, training: bool = True) -> None:
-        """Writes `path.pdparams` and `path.pdopt`, or without `training` what `jit.load` reads."""
+        """Writes `path.pdparams` and `path.pdopt`, or without `training` what `jit.load` reads.
+
+        In a job of several processes, only the first writes.
+        """
+        if distributed.get_rank():
+            return
         if training:
             checkpoints.write(path, self.network, self._optimizer)
             return
@@ -286,6 +298,7 @@ class Model:
 
 
 def _argument_names(network: Layer) -> list[str]:
+    network = network._layers if isinstance(network, DataParallel) else network
     parameters = inspect.signature(network.forward).parameters.values()
     return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
@@ -295,15 +308,29 @@ def _tensors(items: Any) -> list[Tensor]:
 
 
 def _batches_of(
-    data: Any, batch_size: int, workers: int, shuffle: bool = False, drop_last: bool = False
+    data: Any,
+    batch_size: int,
+    workers: int,
+    shuffle: bool = False,
+    drop_last: bool = False,
+    is_shared_out: bool = False,
 ) -> Iterable[Any]:
     if isinstance(data, IterableDataset):
         return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
     if isinstance(data, Dataset):
-        sampler = DistributedBatchSampler(data, batch_size, 1, 0, shuffle, drop_last)
+        ranks, rank = (None, None) if is_shared_out else (1, 0)
+        sampler = DistributedBatchSampler(data, batch_size, ranks, rank, shuffle, drop_last)
         return DataLoader(data, batch_sampler=sampler, num_workers=workers)
     require_instance(data, Iterable, "Dataset or an iterable of batches")
     return data
+
+
+def _of_first_rank(logs: Logs) -> Logs:
+    """Running statistics differ between ranks, and yet all must stop or change the rate at once."""
+    shared = [logs]
+    if distributed.get_world_size() > 1:
+        distributed.broadcast_object_list(shared, 0)
+    return shared[0]
 
 
 def _count_steps(batches: Any, limit: int | None) -> int | None:

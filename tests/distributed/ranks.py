@@ -377,6 +377,25 @@ def ranks_with_different_models_are_told():
 
 
 @check
+def fit_shares_out_each_batch():
+    x, y = batch(0, rows=6)
+    model = paddle.Model(nn.Linear(3, 2))
+    start = [model.network.weight.numpy(), model.network.bias.numpy()]
+    dist.broadcast_object_list(start, 0)
+    model.prepare(paddle.optimizer.SGD(0.1, model.parameters()), nn.MSELoss())
+    rows, stopping = paddle.io.TensorDataset([x, y]), paddle.callbacks.EarlyStopping(baseline=0)
+    stopping.verbose = 0
+    model.fit(rows, rows, 3, 9, verbose=0, shuffle=False, num_workers=1, callbacks=stopping)
+    weight, bias = start
+    for inputs, targets in zip(np.split(x, 2), np.split(y, 2), strict=True):
+        slope = 2 * (inputs @ weight + bias - targets) / targets.size
+        weight, bias = weight - 0.1 * inputs.T @ slope, bias - 0.1 * slope.sum(0)
+    np.testing.assert_allclose(model.network.weight, weight, 1e-10)
+    (outputs,) = model.predict(rows, 5, stack_outputs=True, verbose=0)
+    np.testing.assert_allclose(outputs, x @ weight + bias, 1e-10)
+
+
+@check
 def a_pending_collective_runs_at_exit():
     dist.all_reduce(total := paddle.to_tensor(1))
     assert RANK or total.item() == SIZE
