@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from irgrad_runtime import abi, jit
+from irgrad_runtime.arenas import shared_arenas
 from irgrad_runtime.memory import aligned_copy, aligned_empty
 from irgrad_runtime.pool import get_pool
 from irgrad_runtime.step import CheckFailed, Extents
@@ -59,7 +60,6 @@ class Frame:
 
     def __init__(self, layout: FrameLayout) -> None:
         self.layout = layout
-        self.arena = aligned_empty((abi.ARENA_HEADER,), _BYTE)
         symbols = abi.FRAME_ARGUMENTS + 1
         buffers = symbols + layout.symbols
         slots = buffers + layout.buffers
@@ -126,6 +126,7 @@ class DynamicStep:
         self._call_step = ctypes.cast(self._pool.call_step, ctypes.c_void_p)
         self._constants = tuple(map(aligned_copy, constants))
         self._frames: list[Frame] = []
+        self._arenas = shared_arenas()
 
     def __call__(
         self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
@@ -146,20 +147,20 @@ class DynamicStep:
         inputs: Sequence[np.ndarray],
         parameters: Sequence[np.ndarray],
     ) -> list[np.ndarray]:
-        if len(frame.arena) < abi.ARENA_HEADER + extents.arena_bytes:
-            frame.arena = aligned_empty((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
+        arena = self._arenas.take(extents.arena_bytes)
         serve = frame.serve
         frame.open(serve, extents)
         results = [np.empty(shape, dtype) for shape, dtype in extents.results]
         dense = map(np.ascontiguousarray, inputs)
-        buffers = (frame.arena, frame.words, *dense, *parameters, *self._constants, *results)
+        buffers = (arena, frame.words, *dense, *parameters, *self._constants, *results)
         status = _callbacks()[1](self._call_step, self._entry, runtime, buffers)
         if status == abi.ASSUMPTION_FAILED:
             raise AssumptionFailed
         if status:
-            raise CheckFailed.read(status, frame.arena)
+            raise CheckFailed.read(status, arena)
         for at, (position, layout) in enumerate(self._layout.results.items()):
             results[position] = frame.view(at, layout).copy()
+        self._arenas.append(arena)
         return results
 
     def run_timed(

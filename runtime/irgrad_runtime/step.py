@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from irgrad_runtime import abi, jit
-from irgrad_runtime.memory import aligned_copy, aligned_empty
+from irgrad_runtime.arenas import shared_arenas
+from irgrad_runtime.memory import aligned_copy
 from irgrad_runtime.pool import get_pool
 from irgrad_runtime.timing import Timer
 
 SHORT_STEP_BYTES = 1 << 17
 """A step that touches less than this is over in some tens of microseconds."""
-
-_BYTE = np.dtype("uint8")
 
 
 class CheckFailed(Exception):
@@ -48,7 +47,7 @@ class Step:
         self._library = jit.load(code, abi.ENTRY)
         self._entry = ctypes.c_void_p(self._library[abi.ENTRY])
         self._constants = tuple(map(aligned_copy, constants))
-        self._arenas: list[np.ndarray] = []
+        self._arenas = shared_arenas()
 
     def __call__(
         self,
@@ -58,13 +57,7 @@ class Step:
         runtime: ctypes.c_void_p | None = None,
     ) -> list[np.ndarray]:
         """It trusts that shapes and dtypes are right, and that `parameters` are contiguous."""
-        try:
-            arena = self._arenas.pop()
-        except IndexError:
-            arena = None
-        if arena is None or len(arena) < abi.ARENA_HEADER + extents.arena_bytes:
-            del arena  # so that the old one and the new one are never held together
-            arena = aligned_empty((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
+        arena = self._arenas.take(extents.arena_bytes)
         results = [np.empty(shape, dtype) for shape, dtype in extents.results]
         dense = map(np.ascontiguousarray, inputs)
         buffers = (arena, extents.sizes, *dense, *parameters, *self._constants, *results)
