@@ -26,6 +26,7 @@ from irgrad.passes.rewriting import FunctionPass
 
 LINE = 64
 PAGE = 4096
+CACHED_BYTES = range(2**16, 2**20 + 1)
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,10 @@ class _Arena:
         fitting = [part for part in recent if is_nonnegative(self.sizes[part] - size)]
         snug = [part for part in fitting if typical(self.sizes[part]) <= 4 * typical(size)]
         smaller = [part for part in recent if is_nonnegative(size - self.sizes[part])]
+        # In a part of just its size, each thread meets the lines that it had before.
+        if isinstance(size, int) and size in CACHED_BYTES:
+            snug = [part for part in snug if self.sizes[part] == size]
+            smaller = []
         if snug:
             part = min(snug, key=lambda part: typical(self.sizes[part]))
         elif smaller:

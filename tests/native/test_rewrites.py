@@ -119,3 +119,11 @@ def test_reading_backwards(width):
 @pytest.mark.parametrize("batch", [(), (3,)])
 def test_few_rows_by_a_transposed_matrix(batch):
     check(lambda x, w: (x @ w.mT).tanh(), normal(*batch, 5, 70), normal(*batch, 90, 70) / 9)
+
+
+def test_gathered_rows_are_scattered():
+    def spread(table, source, target):
+        rows = table.emitter.emit(core.GatherOp, table, source).tanh()
+        return table.emitter.emit(core.ScatterAddOp, rows, target, shape=table.sizes)
+
+    check(spread, normal(99, 2, 19), *np.random.default_rng(0).integers(99, size=(2, 1500)))
