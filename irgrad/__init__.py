@@ -1,5 +1,7 @@
 """A deep-learning compiler toolkit. `import irgrad as paddle` runs static Paddle 3 programs."""
 
+import math as _math
+
 import numpy as _np
 
 from irgrad import autograd as autograd
@@ -49,15 +51,26 @@ from irgrad.frontend.tensor import Tensor as Tensor
 from irgrad.hapi.model import Model as Model
 from irgrad.hapi.summaries import flops as flops
 from irgrad.hapi.summaries import summary as summary
+from irgrad.nn.functional import adaptive_avg_pool1d as adaptive_avg_pool1d
+from irgrad.nn.functional import conv1d as conv1d
+from irgrad.nn.functional import conv2d as conv2d
+from irgrad.nn.functional import conv3d as conv3d
+from irgrad.nn.functional import group_norm as group_norm
+from irgrad.nn.functional import layer_norm as layer_norm
 from irgrad.nn.parameters import ParamAttr as ParamAttr
 from irgrad.nn.parameters import create_parameter as create_parameter
 from irgrad.reader import batch as batch
 from irgrad.serialization import load as load
 from irgrad.serialization import save as save
 from irgrad.tensor import *
+from irgrad.tensor.creation import closed_range as _closed_range
 
 dtype = _np.dtype
 bool, uint8 = dtype("bool"), dtype("uint8")
 int8, int16, int32, int64 = dtype("int8"), dtype("int16"), dtype("int32"), dtype("int64")
 float16, bfloat16 = dtype("float16"), dtype("bfloat16")
 float32, float64 = dtype("float32"), dtype("float64")
+half, float, double = float16, float32, float64
+
+e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
+manual_seed, range = seed, _closed_range

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from irgrad import ir
 
@@ -119,11 +120,16 @@ for name, function, make in [
     ("core.cos", math.cos, floats),
     ("core.tanh", math.tanh, floats),
     ("core.erf", lambda x: 1 - math.erfc(x), floats),
+    ("core.erfinv", special.erfinv, partial(floats, low=-0.95, high=0.95)),
+    ("core.lgamma", math.lgamma, positive),
     ("core.identity", lambda x: x, floats),
     ("nn.relu", lambda x: max(x, 0), floats),
     ("nn.sigmoid", lambda x: (1 + math.tanh(x / 2)) / 2, floats),
 ]:
     case(name, "", {}, each(function), make(2, 37))
+
+case("core.atan2", "", {}, each(math.atan2), floats(2, 37), floats(2, 37))
+case("core.polygamma", "", {"order": 1}, each(partial(special.zeta, 2)), positive(2, 37))
 
 for name, function in [
     ("core.add", operator.add),

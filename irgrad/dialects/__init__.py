@@ -4,7 +4,18 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin
 from xdsl.dialects.func import Func
 
-from irgrad.dialects import control, core, dist, kernel, nn, ordering, ragged, state, training
+from irgrad.dialects import (
+    control,
+    core,
+    dist,
+    kernel,
+    nn,
+    ordering,
+    ragged,
+    routines,
+    state,
+    training,
+)
 from irgrad.dialects.extents_syntax import ExtentAttr
 from irgrad.dialects.op import OPS
 from irgrad.dialects.plugins import load_plugins
@@ -18,6 +29,7 @@ __all__ = [
     "nn",
     "ordering",
     "ragged",
+    "routines",
     "state",
     "training",
 ]

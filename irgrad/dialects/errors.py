@@ -45,5 +45,9 @@ class DTypeError(IRError, TypeError):
     """Element types that an op cannot take."""
 
 
+class BadValueError(IRError, ValueError):
+    """Data lies outside the domain of a function, as a singular matrix does for `inv`."""
+
+
 class BadIndexError(IRError, IndexError):
     """An index that came from data lies outside its axis."""

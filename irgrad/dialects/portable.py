@@ -19,6 +19,7 @@ from irgrad.dialects.errors import IRError, source_location
 from irgrad.dialects.extents import OPEN, Extent
 from irgrad.dialects.functions import parameters_of
 from irgrad.dialects.op import Op
+from irgrad.dialects.routines import ROUTINES
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import DataOp
 
@@ -61,7 +62,7 @@ def _why_not_portable(op: Operation) -> str | None:
         return None
     if isinstance(op, CollectiveOp | ExchangeOp):
         return "talk to other processes"
-    if isinstance(op, HostCallOp):
+    if isinstance(op, HostCallOp) and op.attrs["callee"] not in ROUTINES:
         return f"call the Python function '{op.attrs['callee']}': write it with tensor functions"
     if not isinstance(op, Op) or op.name.startswith("kernel."):
         return "hold this op"

@@ -1,7 +1,7 @@
 """Chooses the recorder, and lifts functions of values to API functions of tensors."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
@@ -17,6 +17,16 @@ from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.static_recorder import StaticRecorder
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.tensor_array import TensorArray
+
+KEYWORD_ALIASES = (
+    ("input", "x"),
+    ("tensors", "x"),
+    ("other", "y"),
+    ("dim", "axis"),
+    ("dims", "axis"),
+    ("size", "shape"),
+)
+"""PyTorch's names for parameters, which Paddle accepts beside its own."""
 
 
 def current_recorder() -> Recorder:
@@ -86,6 +96,7 @@ def operation(
             return call_eagerly(args, kwargs)
         if current_recorder().busy:
             return body(*args, **kwargs)
+        kwargs = _under_own_names(kwargs, signature.parameters)
         if len(args) == count + 1 and isinstance(args[-1], str | None):
             args, name = args[:-1], args[-1]
         for at, key in required:
@@ -110,6 +121,14 @@ def operation(
     call.__name__ = call.__qualname__ = kind
     call_eagerly = eagerly(call)
     return call
+
+
+def _under_own_names(kwargs: dict[str, Any], known: Container[str]) -> dict[str, Any]:
+    renamed = dict(kwargs)
+    for given, own in KEYWORD_ALIASES:
+        if given in renamed and given not in known and own in known and own not in renamed:
+            renamed[own] = renamed.pop(given)
+    return renamed
 
 
 def composite(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,5 +167,6 @@ def _read(recorder: Recorder, argument: Any, inputs: list[Tensor]) -> Any:
 
 def _wrap(recorder: Recorder, result: Any, stopped: bool, kind: str, name: str | None) -> Any:
     if isinstance(result, list | tuple):
-        return type(result)(_wrap(recorder, item, stopped, kind, name) for item in result)
+        items = [_wrap(recorder, item, stopped, kind, name) for item in result]
+        return getattr(result, "_make", type(result))(items)
     return recorder.wrap(result, stopped or not result.spec.is_float, kind, name)

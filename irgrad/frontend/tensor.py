@@ -36,6 +36,9 @@ class _NoSlot:
 
 _NO_SLOT = _NoSlot()
 
+print_options: dict[str, Any] = {}
+"""What `set_printoptions` has chosen, as arguments of `np.array2string`."""
+
 
 class Tensor:
     """An eager array, or a named value of a program.
@@ -191,7 +194,7 @@ class Tensor:
             return f"{type(self).__name__}(name={self.name!r}, {details}, {flag})"
         start = f"{type(self).__name__}("
         indent = " " * len(start)
-        values = np.array2string(self._array(), separator=", ", prefix=indent)
+        values = np.array2string(self._array(), separator=", ", prefix=indent, **print_options)
         return f"{start}{details}, place={self.place}, {flag},\n{indent}{values})"
 
     if TYPE_CHECKING:

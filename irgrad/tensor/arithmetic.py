@@ -3,12 +3,14 @@
 import operator
 from functools import reduce
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import loop
 from irgrad.dialects.errors import DTypeError, ShapeError
-from irgrad.dialects.specs import BOOL, FLOAT64, require_kind
+from irgrad.dialects.specs import BOOL, FLOAT64, INT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together
-from irgrad.frontend.arguments import as_list, reject
+from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import operation
 from irgrad.tensor.promotion import unify
 
@@ -19,6 +21,12 @@ __all__ = [
     "divide",
     "floor_divide",
     "floor_mod",
+    "fmax",
+    "fmin",
+    "gcd",
+    "heaviside",
+    "lcm",
+    "lerp",
     "maximum",
     "minimum",
     "mod",
@@ -27,6 +35,7 @@ __all__ = [
     "remainder",
     "scale",
     "subtract",
+    "true_divide",
     "where",
 ]
 
@@ -34,16 +43,16 @@ _EXPONENT_BITS = 6  # a larger power of anything but 0, 1 and -1 overflows int64
 
 
 @operation
-def add(x: Any, y: Any) -> Value:
-    """`x + y`."""
-    x, y = unify(x, y)
+def add(x: Any, y: Any, *, alpha: Any = None) -> Value:
+    """`x + y`, or `x + alpha * y`."""
+    x, y = unify(x, y if alpha is None else multiply(y, alpha))
     return x | y if x.dtype == BOOL else x + y
 
 
 @operation
-def subtract(x: Any, y: Any) -> Value:
-    """`x - y`."""
-    return operator.sub(*unify(x, y))
+def subtract(x: Any, y: Any, *, alpha: Any = None) -> Value:
+    """`x - y`, or `x - alpha * y`."""
+    return operator.sub(*unify(x, y if alpha is None else multiply(y, alpha)))
 
 
 @operation
@@ -54,9 +63,22 @@ def multiply(x: Any, y: Any) -> Value:
 
 
 @operation
-def divide(x: Any, y: Any) -> Value:
-    """`x / y`, which is a float even for integers."""
-    return operator.truediv(*unify(x, y, floats=True))
+def divide(x: Any, y: Any, *, rounding_mode: str | None = None) -> Value:
+    """`x / y`, which is a float even for integers, unless it is rounded by "floor" or "trunc"."""
+    require_choice("rounding_mode", rounding_mode, (None, "floor", "trunc"))
+    if rounding_mode is None:
+        return operator.truediv(*unify(x, y, floats=True))
+    if rounding_mode == "floor":
+        return floor_divide(x, y)
+    x, y = unify(x, y)
+    size = floor_divide(abs(x), abs(y))
+    return ((x < 0) ^ (y < 0)).where(-size, size)
+
+
+@operation
+def true_divide(input: Any, other: Any) -> Value:
+    """`input / other`."""
+    return divide(input, other)
 
 
 @operation
@@ -103,6 +125,54 @@ def maximum(x: Any, y: Any) -> Value:
 def minimum(x: Any, y: Any) -> Value:
     """The smaller of each pair, or NaN if either is."""
     return Value.minimum(*unify(x, y))
+
+
+@operation
+def fmax(x: Any, y: Any) -> Value:
+    """The larger of each pair, or the one that is not NaN. A tie's gradient goes to `x`."""
+    x, y = unify(x, y)
+    return ((x >= y) | y.isnan()).where(x, y)
+
+
+@operation
+def fmin(x: Any, y: Any) -> Value:
+    """The smaller of each pair, or the one that is not NaN. A tie's gradient goes to `x`."""
+    x, y = unify(x, y)
+    return ((x <= y) | y.isnan()).where(x, y)
+
+
+@operation
+def heaviside(x: Any, y: Any) -> Value:
+    """0 where `x` is negative, 1 where it is positive, and `y` where it is zero."""
+    x, y = unify(x, y)
+    return x.equal(0).where(y, (x > 0).astype(x.dtype))
+
+
+@operation
+def lerp(x: Any, y: Any, weight: Any) -> Value:
+    """The point at the fraction `weight` of the way from `x` to `y`. Both ends are exact."""
+    x, y, weight = unify(x, y, weight, floats=True)
+    return (weight < 0.5).where(x + weight * (y - x), y - (1 - weight) * (y - x))
+
+
+@operation
+def gcd(x: Any, y: Any) -> Value:
+    """The greatest common divisor, which is 0 for two zeros."""
+    x, y = unify(x, y)
+    require_kind(x.spec, "iu")
+
+    def euclid(_: Value, a: Value, b: Value) -> list[Value]:
+        a, b = b.equal(0).where(a, b), a % b
+        return [(~b.equal(0)).astype(INT64).sum() > 0, a, b]
+
+    return abs(loop(cast(Builder, x.emitter), euclid, [x.emitter.full((), True, BOOL), x, y])[1])
+
+
+@operation
+def lcm(x: Any, y: Any) -> Value:
+    """The least common multiple, which is 0 if either is."""
+    x, y = unify(x, y)
+    return abs(x // gcd(x, y) * y)
 
 
 @operation

@@ -43,6 +43,7 @@ __all__ = [
     "full_like",
     "increment",
     "linspace",
+    "logspace",
     "ones",
     "ones_like",
     "to_tensor",
@@ -96,7 +97,7 @@ def ones_like(x: Value, dtype: Any = None) -> Value:
 empty, empty_like = zeros, zeros_like
 
 
-def _counting(count: Any, dtype: np.dtype) -> Value:
+def counting(count: Any, dtype: np.dtype = INT64) -> Value:
     return current_recorder().emit(IotaOp, axis=0, shape=(count,), dtype=dtype)
 
 
@@ -109,9 +110,9 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
         raise ShapeError("the step must not be 0")
     if any(not isinstance(x, Value) and number_dtype(x).kind == "f" for x in (start, end, step)):
         count = max(math.ceil((end - start) / step), 0)
-        return (_counting(count, FLOAT64) * step + start).astype(to_dtype(dtype))
+        return (counting(count, FLOAT64) * step + start).astype(to_dtype(dtype))
     start, end, step = map(to_size, (start, end, step))
-    steps = _counting(larger(-((start - end) // step), 0), INT64)
+    steps = counting(larger(-((start - end) // step), 0), INT64)
     step, start = (x.broadcast_like(steps) if isinstance(x, Value) else x for x in (step, start))
     return (steps * step + start).astype(to_dtype(dtype, INT64))
 
@@ -120,6 +121,25 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, dtype: Any = None) ->
 def linspace(start: float, stop: float, num: int, dtype: Any = None) -> Value:
     """`num` evenly spaced numbers from `start` to `stop`, both included."""
     return constant(np.linspace(start, stop, num).astype(to_dtype(dtype)))
+
+
+@constant_operation
+def logspace(start: float, stop: float, num: int, base: float = 10.0, dtype: Any = None) -> Value:
+    """`base` to the power of each number of `linspace`."""
+    return constant(np.logspace(start, stop, num, base=base).astype(to_dtype(dtype)))
+
+
+@constant_operation
+def closed_range(
+    start: float = 0, end: float | None = None, step: float = 1, dtype: Any = None
+) -> Value:
+    """As `arange`, but with `end` included, and in the default float type. It is `irgrad.range`."""
+    if end is None:
+        start, end = 0, start
+    if step == 0:
+        raise ShapeError("the step must not be 0")
+    count = max(math.floor((end - start) / step) + 1, 0)
+    return (counting(count, FLOAT64) * step + start).astype(to_dtype(dtype))
 
 
 @constant_operation

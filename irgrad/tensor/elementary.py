@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irgrad.dialects.nn import SigmoidOp
+from irgrad.dialects.specs import require_kind
 from irgrad.dialects.value import Value
 from irgrad.frontend.recording import operation
 from irgrad.tensor.promotion import as_float
@@ -18,11 +19,13 @@ __all__ = [
     "exp",
     "expm1",
     "floor",
+    "frac",
     "log",
     "log1p",
     "log2",
     "log10",
     "neg",
+    "positive",
     "reciprocal",
     "round",
     "rsqrt",
@@ -32,6 +35,7 @@ __all__ = [
     "sinh",
     "sqrt",
     "square",
+    "stanh",
     "tan",
     "tanh",
     "trunc",
@@ -82,6 +86,19 @@ def neg(x: Value) -> Value:
 
 
 @operation
+def positive(x: Value) -> Value:
+    """`+x`, which is `x`."""
+    require_kind(x.spec, "fiu")
+    return x
+
+
+@operation
+def stanh(x: Value, scale_a: float = 0.67, scale_b: float = 1.7159) -> Value:
+    """`scale_b * tanh(scale_a * x)`."""
+    return (as_float(x) * scale_a).tanh() * scale_b
+
+
+@operation
 def square(x: Value) -> Value:
     """`x * x`."""
     return x * x
@@ -110,6 +127,12 @@ def ceil(x: Value) -> Value:
 def trunc(input: Value) -> Value:
     """Rounds toward zero."""
     return (input < 0).where(ceil(input), floor(input))
+
+
+@operation
+def frac(x: Value) -> Value:
+    """What `trunc` drops, which has the sign of `x`."""
+    return x - trunc(x)
 
 
 @operation

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +20,6 @@ from irgrad.frontend.places import CPUPlace, CUDAPinnedPlace, Place, place_of, r
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.transfers import find_place, transfer
 from irgrad.tensor.creation import cast, detach
-from irgrad.tensor.manipulation import reshape
 
 _OF_THE_GRAPH = ("_slot", "_origin", "_grad", "_hooks", "_view", "_replicas")
 
@@ -124,13 +125,47 @@ class _Members(Tensor):
     def is_contiguous(self) -> bool:
         return True
 
-    def view(self, *shape: Any) -> Tensor:
-        """`reshape`, to one list of sizes or to several numbers."""
-        return reshape(self, shape[0] if isinstance(shape[0], list | tuple) else shape)
-
     def element_size(self) -> int:
         """The bytes of one element."""
         return self.dtype.itemsize
+
+    itemsize = property(element_size)
+    ndimension = Tensor.dim
+    device = property(find_place)
+
+    def get_device(self) -> int:
+        """The number of the GPU that holds it, or -1."""
+        return getattr(self.place, "device_id", -1)
+
+    @property
+    def is_cuda(self) -> bool:
+        """Whether a GPU holds it."""
+        return self.get_device() >= 0
+
+    @property
+    def strides(self) -> list[int]:
+        """How many elements apart the entries of each axis are in row-major order."""
+        return [math.prod(self.shape[axis + 1 :]) for axis in range(self.ndim)]
+
+    def stride(self, dim: int | None = None) -> Any:
+        """`strides`, or one of them."""
+        return self.strides if dim is None else self.strides[dim]
+
+    def is_same_shape(self, other: Tensor) -> bool:
+        """Whether the two have one shape."""
+        return self.shape == other.shape
+
+    def is_dense(self) -> bool:
+        """True, since every tensor is."""
+        return True
+
+    def is_sparse(self) -> bool:
+        """False, since no tensor is."""
+        return False
+
+    def apply(self, func: Callable[[Tensor], Tensor]) -> Tensor:
+        """`func` of the whole tensor."""
+        return func(self)
 
     def __dlpack__(self, **options: Any) -> Any:
         """It exports a copy, so that nothing outside can change a value that is in use."""

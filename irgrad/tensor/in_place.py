@@ -1,32 +1,49 @@
 """Functions that change a tensor in place. Each is derived from the one that makes a new tensor."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
+from weakref import ref
 
 from irgrad.dialects.callers import caller_location
 from irgrad.dialects.errors import IRError, ShapeError
-from irgrad.frontend.eager.writes import base_of, has_views, is_trained, write
-from irgrad.frontend.mode import no_grad, thread
+from irgrad.frontend.eager.writes import base_of, has_views, is_trained, version_of, write
+from irgrad.frontend.mode import in_dynamic_mode, no_grad, thread
 from irgrad.frontend.recording import locating
 from irgrad.frontend.tensor import Tensor
-from irgrad.tensor import arithmetic, creation, elementary, random
+from irgrad.tensor import (
+    arithmetic,
+    creation,
+    diagonals,
+    distributions,
+    elementary,
+    handles,
+    incomplete_gamma,
+    random,
+    special,
+    trigonometry,
+)
+from irgrad.tensor.aliases import ALIASES
+from irgrad.tensor.inspection import finfo, iinfo
 from irgrad.tensor.manipulation import expand_as
-
-__all__: list[str] = []
 
 
 class LeafWriteError(IRError, ValueError):
     """A write would lose track of the value that a gradient is gathered for."""
 
 
-def overwrite(x: Tensor, new: Tensor) -> Tensor:
-    """Makes `x` equal to `new`, which takes its place in the graph too."""
+def _require_writable(x: Tensor) -> None:
     if thread.grad_enabled and is_trained(base_of(x)) and has_views():
         raise LeafWriteError(
             "a leaf that needs a gradient, or a view of one, can only change in place under no_grad"
         ).at(caller_location())
-    if new.dtype != x.dtype and new.spec.is_float == x.spec.is_float:
+
+
+def overwrite(x: Tensor, new: Tensor) -> Tensor:
+    """Makes `x` equal to `new`, which takes its place in the graph too."""
+    _require_writable(x)
+    if new.dtype != x.dtype and (x.spec.is_float or not new.spec.is_float):
         new = creation.cast(new, x.dtype)
     if not has_views():
         return creation.assign(new, x)
@@ -37,12 +54,42 @@ def overwrite(x: Tensor, new: Tensor) -> Tensor:
     return x
 
 
-def in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def retype(x: Tensor, new: Tensor) -> Tensor:
+    """As `overwrite`, for a `new` of any shape and dtype. The views of `x` stay as they are."""
+    if not in_dynamic_mode():
+        raise ShapeError("a tensor of a program keeps its shape and dtype: drop the underscore").at(
+            caller_location()
+        )
+    _require_writable(x)
+    version = version_of(x) + 1
+    if x._view is not None:
+        _pass_views_on(x, copy.copy(x))
+    if not is_trained(x):
+        x._origin, x.stop_gradient = new._origin, new.stop_gradient
+    x._slot, x.spec, x._view, x._grad, x._version = new._slot, new.spec, new._view, None, version
+    if x._view is not None:
+        x._view[0].members.append(ref(x))
+    return x
+
+
+def _pass_views_on(x: Tensor, heir: Tensor) -> None:
+    heir._view, storage = x._view, x._view[0]
+    others = [other for other in storage.live() if other is not x]
+    storage.members = list(map(ref, [heir, *others]))
+    for other in others:
+        if base_of(other) is x:
+            other._view = (*other._view[:2], heir)
+
+
+def in_place(
+    function: Callable[..., Tensor], put: Callable[[Tensor, Tensor], Tensor] = overwrite
+) -> Callable[..., Tensor]:
     """The form of a function that puts its result in its first argument."""
+    function = getattr(function, "without_out", function)
 
     @wraps(function)
     def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return overwrite(x, function(x, *args, **kwargs))
+        return put(x, function(x, *args, **kwargs))
 
     call.__name__ = call.__qualname__ = f"{function.__name__}_"
     call.__doc__ = f"As `{function.__name__}`, but changes its first argument, and returns it."
@@ -65,14 +112,15 @@ def set_value(x: Tensor, value: Any) -> None:
         creation.assign(new, x)
 
 
-def _filler(make: Callable[..., Tensor], name: str, summary: str) -> Callable[..., Tensor]:
+def _filler(name: str, make: Callable[..., Tensor], contents: str) -> Callable[..., Tensor]:
     """Such a write does not read the old value, so a parameter may take it outside `no_grad`."""
 
+    @wraps(make)
     def fill(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return creation.assign(make(x, *args, **kwargs), x)
 
     fill.__name__ = fill.__qualname__ = name
-    fill.__doc__ = summary
+    fill.__doc__ = f"Fills `x` with {contents}, and returns it."
     return fill
 
 
@@ -90,17 +138,66 @@ def _full_like(x: Tensor, value: Any) -> Tensor:
     return creation.full_like(x, value)
 
 
+def _log_normal_like(
+    x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None
+) -> Tensor:
+    return _normal_like(x, mean, std).exp()
+
+
+def _bernoulli_like(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
+    return distributions.bernoulli(x, p)
+
+
+def _integers_like(x: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
+    if to is None:  # as many as the dtype holds exactly
+        to = int(2 / finfo(x.dtype).eps) if x.spec.is_float else iinfo(x.dtype).max
+    return random.randint_like(x, from_, to)
+
+
+def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """As `where`, but changes `x`, and returns it."""
+    return overwrite(x, arithmetic.where(condition, x, y))
+
+
+_FILLERS: dict[str, tuple[Callable[..., Tensor], str]] = {
+    "fill_": (_full_like, "one number"),
+    "zero_": (creation.zeros_like, "zeros"),
+    "uniform_": (_uniform_like, "uniform numbers"),
+    "normal_": (_normal_like, "normal numbers"),
+    "log_normal_": (_log_normal_like, "the exponentials of normal numbers"),
+    "bernoulli_": (_bernoulli_like, "ones, each with the chance `p`, and zeros"),
+    "random_": (_integers_like, "whole numbers from `from_` to below `to`"),
+    "exponential_": (distributions.exponential, "waiting times at the rate `lam`"),
+    "geometric_": (distributions.geometric, "waiting times, of which `probs` are below 1"),
+    "cauchy_": (distributions.cauchy, "Cauchy numbers"),
+}
+
+_POINTWISE = (arithmetic, elementary, trigonometry, special, incomplete_gamma)
+_OTHERS = """
+    addmm baddbmm bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
+    bitwise_xor copysign cumprod cumsum equal greater_equal greater_than index_add index_fill
+    index_put ldexp less_equal less_than logical_and logical_not logical_or logical_xor masked_fill
+    masked_scatter nan_to_num not_equal put_along_axis renorm scatter scatter_add tril triu
+"""
+_RETYPING = ("cast", "flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze")
+
+
+def derive(functions: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+    """The in-place functions that go with the public `functions`, by name."""
+    names = {name for module in _POINTWISE for name in module.__all__} - {"add_n", "where"}
+    derived = {f"{name}_": in_place(functions[name]) for name in sorted({*names, *_OTHERS.split()})}
+    derived |= {f"{name}_": in_place(functions[name], retype) for name in _RETYPING}
+    derived |= {
+        f"{new}_": derived[f"{old}_"] for new, old in ALIASES.items() if f"{old}_" in derived
+    }
+    derived |= {name: _filler(name, *filler) for name, filler in _FILLERS.items()}
+    return derived | {"where_": where_}
+
+
 METHODS: dict[str, Callable[..., Any]] = {
-    **{
-        f"{name}_": in_place(getattr(module, name))
-        for module in (arithmetic, elementary)
-        for name in module.__all__
-        if name not in ("add_n", "where")
-    },
     "copy_": copy_,
     "set_value": set_value,
-    "fill_": _filler(_full_like, "fill_", "Fills `x` with one number."),
-    "zero_": _filler(creation.zeros_like, "zero_", "Fills `x` with zeros."),
-    "uniform_": _filler(_uniform_like, "uniform_", "Fills `x` with uniform numbers."),
-    "normal_": _filler(_normal_like, "normal_", "Fills `x` with normal numbers."),
+    "apply_": in_place(handles.members()["apply"]),
+    "fill_diagonal_": in_place(diagonals.fill_diagonal),
+    "fill_diagonal_tensor_": in_place(diagonals.fill_diagonal_tensor),
 }

@@ -13,6 +13,7 @@ from irgrad.dialects.value import Sizes, Value
 from irgrad.frontend.recording import operation
 from irgrad.frontend.varying import Varying
 from irgrad.tensor.manipulation import moveaxis
+from irgrad.tensor.outputs import with_last_out
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.selection import Selection, holds_values, joined
 from irgrad.tensor.sizes import to_axis, to_sizes
@@ -27,6 +28,7 @@ def _take(x: Value, indices: Value, axis: int) -> Value:
     return moveaxis(rows, range(indices.rank), range(axis, axis + indices.rank))
 
 
+@with_last_out
 @operation
 def gather(x: Value, index: Value, axis: int | None = None) -> Value:
     """The entries of an axis at `index`, which is a number, a vector or one column."""
@@ -103,17 +105,21 @@ def _array_of(numbers: Any, dtype: np.dtype) -> np.ndarray:
         raise DTypeError(f"{dtype} cannot hold {numbers}") from None
 
 
-@viewing
-@operation
-def strided_slice(x: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Value:
-    """`start:end:stride` along each of `axes`."""
+def strided_index(x: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> tuple:
     bounds = list(map(to_sizes, (starts, ends, strides)))
     if any(len(each) != len(axes) for each in bounds):
         raise ShapeError(f"needs a start, an end and a stride for each of the axes {list(axes)}")
     index = [builtins.slice(None)] * x.rank
     for axis, *part in zip(axes, *bounds, strict=True):
         index[to_axis(axis, x)] = builtins.slice(*part)
-    return getitem(x, tuple(index))
+    return tuple(index)
+
+
+@viewing
+@operation
+def strided_slice(x: Value, axes: Sequence[int], starts: Any, ends: Any, strides: Any) -> Value:
+    """`start:end:stride` along each of `axes`."""
+    return getitem(x, strided_index(x, axes, starts, ends, strides))
 
 
 @viewing

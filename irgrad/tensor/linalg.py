@@ -5,9 +5,31 @@ from irgrad.dialects.specs import may_equal, require_same_dtype
 from irgrad.dialects.value import Value, broadcast_sizes
 from irgrad.frontend.recording import operation
 from irgrad.tensor.arithmetic import add, multiply
-from irgrad.tensor.manipulation import flatten
+from irgrad.tensor.diagonals import require_matrices
+from irgrad.tensor.manipulation import flatten, stack, unstack
+from irgrad.tensor.promotion import unify
+from irgrad.tensor.sizes import product, to_axes, to_axis
+from irgrad.tensor.views import viewing
 
-__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "outer", "t"]
+__all__ = [
+    "addmm",
+    "baddbmm",
+    "bmm",
+    "cross",
+    "dot",
+    "inner",
+    "kron",
+    "matmul",
+    "matrix_transpose",
+    "mm",
+    "mv",
+    "outer",
+    "t",
+    "vecdot",
+]
+
+_FIRST_OF_THREE = 9
+"""Paddle's default for the axis of `cross`."""
 
 
 @operation
@@ -61,6 +83,66 @@ def outer(x: Value, y: Value) -> Value:
 def addmm(input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0) -> Value:
     """`beta * input + alpha * (x @ y)`."""
     return add(input * beta, matmul(x, y) * alpha)
+
+
+@operation
+def baddbmm(input: Value, x: Value, y: Value, beta: float = 1.0, alpha: float = 1.0) -> Value:
+    """`beta * input + alpha * bmm(x, y)`."""
+    return add(input * beta, bmm(x, y) * alpha)
+
+
+@operation
+def mv(x: Value, vec: Value) -> Value:
+    """A matrix times a vector."""
+    if (x.rank, vec.rank) != (2, 1):
+        raise ShapeError(f"needs a matrix and a vector, but gets {x.spec} and {vec.spec}")
+    return matmul(x, vec)
+
+
+@operation
+def vecdot(x: Value, y: Value, axis: int = -1) -> Value:
+    """The inner product along one axis of two tensors that broadcast."""
+    products = multiply(x, y)
+    return products.sum(to_axes(axis, products))
+
+
+@operation
+def inner(x: Value, y: Value) -> Value:
+    """The inner product of each row of `x` with each row of `y`, along their last axes."""
+    if not x.rank or not y.rank:
+        return multiply(x, y)
+    rows = y.reshape([product(y.sizes[:-1]), y.size(-1)])
+    return matmul(x, rows, transpose_y=True).reshape([*x.sizes[:-1], *y.sizes[:-1]])
+
+
+@operation
+def kron(x: Value, y: Value) -> Value:
+    """The Kronecker product: a block `element * y` in the place of each element of `x`."""
+    rank = max(x.rank, y.rank)
+    blocks, within = ((1,) * (rank - each.rank) + each.sizes for each in (x, y))
+    left = x.reshape(each for size in blocks for each in (size, 1))
+    right = y.reshape(each for size in within for each in (1, size))
+    return multiply(left, right).reshape(map(product, zip(blocks, within, strict=True)))
+
+
+@operation
+def cross(x: Value, y: Value, axis: int | None = _FIRST_OF_THREE) -> Value:
+    """The cross product along `axis`, by default the first whose size is 3."""
+    x, y = unify(x, y)
+    if axis in (None, _FIRST_OF_THREE):
+        axis = x.shape.index(3) if 3 in x.shape else 0
+    if not x.rank or not may_equal(x.shape[to_axis(axis, x)], 3):
+        raise ShapeError(f"needs an axis of size 3, but gets axis {axis} of {x.spec}")
+    (a, b, c), (d, e, f) = unstack(x, axis, 3), unstack(y, axis, 3)
+    return stack([b * f - c * e, c * d - a * f, a * e - b * d], axis)
+
+
+@viewing
+@operation
+def matrix_transpose(x: Value) -> Value:
+    """Swaps the last two axes."""
+    require_matrices(x)
+    return x.mT
 
 
 @operation

@@ -148,7 +148,7 @@ def tile(x: Value, repeat_times: Any) -> Value:
     return spaced.broadcast(each for pair in pairs for each in pair).reshape(map(product, pairs))
 
 
-def _pieces(given: Any) -> list[Value]:
+def tensor_list(given: Any) -> list[Value]:
     if not isinstance(given, list | tuple) or not given:
         raise TypeError("expected a list or tuple of at least one Tensor")
     if strays := [type(x).__name__ for x in given if not isinstance(x, Value)]:
@@ -164,7 +164,7 @@ def concat(x: Sequence[Value] | TensorArray, axis: int = 0) -> Value:
             raise ShapeError("cannot join 0-d entries along an axis that they have: use stack")
         axis = to_axis(axis, rows, -1)
         return flatten(moveaxis(rows, 0, axis), axis, axis + 1)
-    first, *others = _pieces(x)
+    first, *others = tensor_list(x)
     return first.emitter.emit(ConcatOp, first, *others, axis=to_axis(axis, first))
 
 
@@ -173,7 +173,7 @@ def stack(x: Sequence[Value] | TensorArray, axis: int = 0) -> Value:
     """Joins tensors of one shape, or the entries of an array, along a new axis."""
     if isinstance(x, TensorArray):
         return moveaxis(x.entries(current_recorder()), 0, axis)
-    return concat([unsqueeze(piece, axis) for piece in _pieces(x)], axis)
+    return concat([unsqueeze(piece, axis) for piece in tensor_list(x)], axis)
 
 
 def narrow(x: Value, axis: int, start: Any, count: Any) -> Value:

@@ -1,41 +1,27 @@
 """Gives `Tensor` its operators, and a method for each function whose first argument is a tensor."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from irgrad.frontend.ragged import lod_level
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor import (
     arithmetic,
+    conversions,
     creation,
+    diagonals,
     elementary,
     handles,
     in_place,
-    indexing,
     linalg,
     logic,
     manipulation,
-    norms,
-    ordering,
-    reductions,
-    search,
     subscripts,
 )
 
-_MODULES = (
-    arithmetic,
-    creation,
-    elementary,
-    indexing,
-    linalg,
-    logic,
-    manipulation,
-    norms,
-    ordering,
-    reductions,
-    search,
-)
+_TENSORS = ("x", "y", "input", "arr", "condition")
+"""What a first parameter that is a tensor may be called."""
 
 _REFLECTED = {
     "add": arithmetic.add,
@@ -49,6 +35,8 @@ _REFLECTED = {
     "and": logic.bitwise_and,
     "or": logic.bitwise_or,
     "xor": logic.bitwise_xor,
+    "lshift": logic.bitwise_left_shift,
+    "rshift": logic.bitwise_right_shift,
 }
 
 
@@ -69,28 +57,30 @@ _OTHERS = {
     "__gt__": logic.greater_than,
     "__ge__": logic.greater_equal,
     "__neg__": elementary.neg,
+    "__pos__": elementary.positive,
     "__abs__": elementary.abs,
     "__invert__": logic.bitwise_not,
     "__getitem__": subscripts.get,
     "__setitem__": subscripts.set,
     "astype": creation.cast,
     "detach": creation.detach,
+    "fill_diagonal_tensor": diagonals.fill_diagonal_tensor,
+    "split_with_sizes": manipulation.split,
+    "transpose": conversions.swapaxes,
     "lod_level": property(lod_level),
     "T": property(lambda x: manipulation.transpose(x, range(x.ndim)[::-1])),
     "mT": property(lambda x: manipulation.moveaxis(x, -1, -2)),
 }
 
 
-def add_methods() -> None:
+def add_methods(functions: Mapping[str, Any]) -> None:
     members: dict[str, Any] = dict(_OTHERS)
     for name, function in _REFLECTED.items():
         members |= {f"__{name}__": function, f"__r{name}__": _swapped(function)}
-    for module in _MODULES:
-        for name in module.__all__:
-            function = getattr(module, name)
-            first = next(iter(inspect.signature(function).parameters))
-            if first in ("x", "input", "condition") and not hasattr(Tensor, name):
-                members[name] = function
-    members |= handles.members() | in_place.METHODS
+    for name, function in functions.items():
+        first = next(iter(inspect.signature(function).parameters), None)
+        if (first in _TENSORS or name.startswith("atleast_")) and not hasattr(Tensor, name):
+            members.setdefault(name, function)
+    members |= handles.members() | conversions.METHODS | in_place.METHODS
     for name, member in members.items():
         setattr(Tensor, name, member)

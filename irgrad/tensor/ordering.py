@@ -12,15 +12,23 @@ from irgrad.frontend.recording import operation
 from irgrad.tensor.manipulation import flatten, moveaxis
 from irgrad.tensor.sizes import to_axis
 
-__all__ = ["argsort", "cumsum", "sort"]
+__all__ = ["argsort", "cumsum", "msort", "sort"]
 
 
-def _along(axis: int, x: Value, on_rows: Callable[[Value], Value]) -> Value:
+def along_last_axis(axis: int, x: Value, on_rows: Callable[[Value], Value]) -> Value:
     """Applies a function of the last axis to another."""
     axis = to_axis(axis, x)
     if not x.rank:
         return on_rows(x.reshape([1])).reshape([])
     return moveaxis(on_rows(moveaxis(x, axis, -1)), -1, axis)
+
+
+def pick(x: Value, indices: Value, axis: int) -> Value:
+    """The elements at `indices` along `axis`. The two agree in their other sizes."""
+    places = moveaxis(indices, axis, -1) if x.rank else indices.reshape([1])
+    return along_last_axis(
+        axis, x, lambda rows: x.emitter.emit(GatherOp, rows, places, batch=rows.rank - 1)
+    )
 
 
 @operation
@@ -29,13 +37,13 @@ def cumsum(x: Value, axis: int | None = None, dtype: Any = None) -> Value:
     x = x.astype(to_dtype(dtype, x.dtype if x.spec.is_float else INT64))
     if axis is None:
         x, axis = flatten(x), 0
-    return _along(axis, x, lambda rows: rows.emitter.emit(CumsumOp, rows))
+    return along_last_axis(axis, x, lambda rows: rows.emitter.emit(CumsumOp, rows))
 
 
 @operation
 def argsort(x: Value, axis: int = -1, descending: bool = False, stable: bool = False) -> Value:
     """The positions that sort `x` along `axis`. It is always stable, and NaN is the largest."""
-    return _along(
+    return along_last_axis(
         axis, x, lambda rows: rows.emitter.emit(ArgsortOp, rows, descending=bool(descending))
     )
 
@@ -43,8 +51,10 @@ def argsort(x: Value, axis: int = -1, descending: bool = False, stable: bool = F
 @operation
 def sort(x: Value, axis: int = -1, descending: bool = False, stable: bool = False) -> Value:
     """`x` in the order of `argsort`."""
+    return pick(x, argsort(x, axis, descending), axis)
 
-    def sort_rows(rows: Value) -> Value:
-        return x.emitter.emit(GatherOp, rows, argsort(rows, -1, descending), batch=rows.rank - 1)
 
-    return _along(axis, x, sort_rows)
+@operation
+def msort(input: Value) -> Value:
+    """`sort` along the first axis."""
+    return sort(input, 0)

@@ -1,5 +1,6 @@
 """Brings the operands of a pointwise function to one dtype and one shape."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -75,3 +76,9 @@ def unify(*operands: Any, floats: bool = False) -> list[Value]:
         next(pending) if isinstance(item, Value) else current_recorder().full(sizes, item, dtype)
         for item in items
     ]
+
+
+def in_floats(formula: Callable[..., Value], *operands: Any) -> Value:
+    """A formula of several steps, on unified floats. Halves are rounded only at its end."""
+    alike = unify(*operands, floats=True)
+    return formula(*(x.astype(widened(x.dtype)) for x in alike)).astype(alike[0].dtype)

@@ -14,10 +14,22 @@ from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.generator import state_array
 from irgrad.frontend.recording import constant_operation, current_recorder
 from irgrad.tensor.arithmetic import add, clip, multiply
+from irgrad.tensor.ordering import argsort
 from irgrad.tensor.promotion import constant, unify
 from irgrad.tensor.sizes import to_sizes
 
-__all__ = ["normal", "rand", "randint", "randn", "standard_normal", "uniform"]
+__all__ = [
+    "normal",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+    "standard_normal",
+    "uniform",
+]
 
 
 def _unit_interval(bits: Value, dtype: np.dtype) -> Value:
@@ -77,6 +89,30 @@ def randint(low: int = 0, high: int | None = None, shape: Any = (1,), dtype: Any
         raise ShapeError(f"needs low below high, but gets {low} and {high}")
     bits = current_recorder().random_bits(to_sizes(shape))
     return ((bits >> 1) % (high - low) + low).astype(to_dtype(dtype, INT64))
+
+
+@constant_operation
+def rand_like(input: Value, *, dtype: Any = None) -> Value:
+    """`rand` in the shape and dtype of `input`."""
+    return rand(input.sizes, to_dtype(dtype, input.dtype))
+
+
+@constant_operation
+def randn_like(x: Value, dtype: Any = None) -> Value:
+    """`randn` in the shape and dtype of `x`."""
+    return randn(x.sizes, to_dtype(dtype, x.dtype))
+
+
+@constant_operation
+def randint_like(x: Value, low: int = 0, high: int | None = None, dtype: Any = None) -> Value:
+    """`randint` in the shape and dtype of `x`."""
+    return randint(low, high, x.sizes, to_dtype(dtype, x.dtype))
+
+
+@constant_operation
+def randperm(n: Any, dtype: Any = "int64") -> Value:
+    """The numbers from 0 to `n - 1`, in a random order."""
+    return argsort(current_recorder().random_bits(to_sizes([n]))).astype(to_dtype(dtype, INT64))
 
 
 def truncated_normal(shape: Any, dtype: np.dtype, low: float, high: float) -> Value:

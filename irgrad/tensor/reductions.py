@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from irgrad.dialects.core.reductions import spread
+from irgrad.dialects.nn import SoftmaxOp
 from irgrad.dialects.specs import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64, widened
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
@@ -20,10 +21,15 @@ __all__ = [
     "any",
     "argmax",
     "argmin",
+    "count_nonzero",
     "logsumexp",
     "max",
     "mean",
     "min",
+    "nanmean",
+    "nansum",
+    "reduce_as",
+    "softmax",
     "std",
     "sum",
     "var",
@@ -48,6 +54,32 @@ def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
         to_axes(axis, x), keepdim
     )
     return (total / filled_with_size(total, _count(x, axis))).astype(x.dtype)
+
+
+@operation
+def nansum(x: Value, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Value:
+    """The sum of the elements that are not NaN."""
+    return sum(x.isnan().where(0, x), axis, dtype, keepdim)
+
+
+@operation
+def nanmean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+    """The mean of the elements that are not NaN, or NaN if there are none."""
+    x = as_float(x)
+    total = nansum(x, axis, widened(x.dtype), keepdim)
+    return (total / sum(~x.isnan(), axis, total.dtype, keepdim)).astype(x.dtype)
+
+
+@operation
+def count_nonzero(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
+    """How many elements are not zero."""
+    return sum(x.astype(BOOL), axis, keepdim=keepdim)
+
+
+@operation
+def reduce_as(x: Value, target: Value) -> Value:
+    """The sum over the axes along which `target` would broadcast to `x`."""
+    return x.astype(INT64 if x.dtype in (BOOL, INT32) else x.dtype).sum_to(target.sizes)
 
 
 @operation
@@ -105,6 +137,14 @@ def logsumexp(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
     is_masked = total.equal(0)
     result = is_masked.where(-math.inf, is_masked.where(1, total).log() + shift)
     return result.unsqueeze(axes) if keepdim else result
+
+
+@operation
+def softmax(input: Value, dim: int | None = None, dtype: Any = None) -> Value:
+    """`exp(input)` scaled to add up to 1. `dim` is by default 0 for 0, 1 or 3 axes, or else 1."""
+    x = input.astype(to_dtype(dtype, input.dtype))
+    axis = to_axis(int(x.rank not in (0, 1, 3)) if dim is None else dim, x)
+    return x.emitter.emit(SoftmaxOp, x.reshape(x.sizes or [1]), axis=axis).reshape(x.sizes)
 
 
 def _first_extreme(x: Value, reduce: Any, axis: Any, keepdim: bool, dtype: Any) -> Value:

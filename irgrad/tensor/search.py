@@ -1,5 +1,6 @@
 """Functions whose results have a size that depends on data."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 from irgrad.dialects.builder import Builder
@@ -9,13 +10,14 @@ from irgrad.dialects.specs import BOOL, INT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
+from irgrad.tensor.creation import counting
 from irgrad.tensor.indexing import gather
 from irgrad.tensor.manipulation import flatten, moveaxis, stack
 from irgrad.tensor.ordering import argsort, cumsum
 from irgrad.tensor.selection import true_positions
 from irgrad.tensor.sizes import product, to_axis
 
-__all__ = ["masked_select", "nonzero", "unique"]
+__all__ = ["argwhere", "masked_select", "nonzero", "unique", "unique_consecutive"]
 
 
 @operation
@@ -30,6 +32,12 @@ def nonzero(x: Value, as_tuple: bool = False) -> Any:
     if as_tuple:
         return (rest, *indices)
     return stack([rest, *indices], 1) if x.rank else x.emitter.full((rest.size(0), 0), 0, INT64)
+
+
+@operation
+def argwhere(input: Value) -> Value:
+    """A row of indices for each element that is not zero."""
+    return nonzero(input)
 
 
 @operation
@@ -52,6 +60,35 @@ def _lexical_order(rows: Value) -> Value:
     return loop(cast(Builder, rows.emitter), refine, [first], [rows.mT], reverse=True)[0]
 
 
+def _distinct(
+    x: Value,
+    axis: int | None,
+    order_of: Callable[[Value], Value],
+    dtype: Any,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+) -> Any:
+    """Merges the slices that are equal neighbours in some order."""
+    if axis is None:
+        x, axis = flatten(x), 0
+    axis = to_axis(axis, x)
+    count, *others = (rows := moveaxis(x, axis, 0)).sizes
+    order = order_of(rows := rows.reshape([count, product(others)]))
+    ordered, places = gather(rows, order), order.positions(0)
+    differs = ~ordered.equal(gather(ordered, (places - 1).maximum(0)))
+    is_first = (differs.astype(INT64).sum([1]) > 0) | places.equal(0)
+    firsts, groups = gather(order, true_positions(is_first)), cumsum(is_first) - 1
+
+    extras = [firsts] * return_index
+    if return_inverse:
+        extras.append(x.emitter.emit(ScatterAddOp, groups, order, shape=order.sizes))
+    if return_counts:
+        extras.append(x.emitter.emit(ScatterAddOp, groups.full_like(1), groups, shape=firsts.sizes))
+    values = gather(x, firsts, axis)
+    return (values, *(each.astype(to_dtype(dtype)) for each in extras)) if extras else values
+
+
 @operation
 def unique(
     x: Value,
@@ -66,20 +103,18 @@ def unique(
 
     On request it adds where each first occurs, which of them each element is, and their counts.
     """
-    if axis is None:
-        x, axis = flatten(x), 0
-    axis = to_axis(axis, x)
-    count, *others = (rows := moveaxis(x, axis, 0)).sizes
-    order = _lexical_order(rows := rows.reshape([count, product(others)]))
-    ordered, places = gather(rows, order), order.positions(0)
-    differs = ~ordered.equal(gather(ordered, (places - 1).maximum(0)))
-    is_first = (differs.astype(INT64).sum([1]) > 0) | places.equal(0)
-    firsts, groups = gather(order, true_positions(is_first)), cumsum(is_first) - 1
+    return _distinct(x, axis, _lexical_order, dtype, return_index, return_inverse, return_counts)
 
-    extras = [firsts] * return_index
-    if return_inverse:
-        extras.append(x.emitter.emit(ScatterAddOp, groups, order, shape=order.sizes))
-    if return_counts:
-        extras.append(x.emitter.emit(ScatterAddOp, groups.full_like(1), groups, shape=firsts.sizes))
-    values = gather(x, firsts, axis)
-    return (values, *(each.astype(to_dtype(dtype)) for each in extras)) if extras else values
+
+@operation
+def unique_consecutive(
+    x: Value,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: Any = "int64",
+) -> Any:
+    """As `unique`, but it keeps the order, and merges only equal neighbours."""
+    return _distinct(
+        x, axis, lambda rows: counting(rows.size(0)), dtype, False, return_inverse, return_counts
+    )

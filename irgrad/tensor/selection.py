@@ -31,7 +31,7 @@ def true_positions(mask: Value) -> Value:
     return table.slice((1,), (flags.astype(INT64).sum(),))
 
 
-def _from_front(position: Any, size: Any) -> Any:
+def position_from_front(position: Any, size: Any) -> Any:
     """A position that counts from the end if it is negative."""
     if isinstance(position, Value):
         is_negative = larger(smaller(-position, 1), 0)  # as a size, so that it stays symbolic
@@ -48,7 +48,7 @@ def _span(part: slice, size: Any) -> tuple[Any, Any, int]:
     def bound(given: Any, default: Any) -> Any:
         if given is None:
             return default
-        position = _from_front(to_size(given), size)
+        position = position_from_front(to_size(given), size)
         return smaller(larger(position if step > 0 else size - 1 - position, 0), size)
 
     start, stop = bound(part.start, 0), bound(part.stop, size)
@@ -146,7 +146,7 @@ class Selection:
             self._spans.append((part.size, 1, 1))
         elif isinstance(part, int):
             require_in_range(part, x.spec, axis)
-            self._spans.append((_from_front(part, x.size(axis)), 1, 1))
+            self._spans.append((position_from_front(part, x.size(axis)), 1, 1))
         else:
             lookup = self._flat_mask(part, axis) if part.dtype == BOOL else self._ints(part, axis)
             self.lookups[len(self.sizes)] = lookup

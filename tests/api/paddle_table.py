@@ -11,11 +11,13 @@ has it. That Python runs this file as a script, and needs neither irgrad nor pyt
 """
 
 import importlib.util
+import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -121,7 +123,9 @@ def _compiled(paddle, row, inputs, shapes):
     results = _evaluate(paddle, row.call, tensors)
     total = _weighted_sum(paddle, results, shapes) if sources else None
     found = [None] * len(sources) if total is None else paddle.static.gradients([total], sources)
-    gradients = [x * 0 if g is None else g for g, x in zip(found, sources, strict=True)]
+    gradients = [
+        paddle.zeros_like(x) if g is None else g for g, x in zip(found, sources, strict=True)
+    ]
     executor = paddle.static.Executor()
     executor.run(paddle.static.default_startup_program())
 
@@ -248,18 +252,21 @@ def python_with_paddle():
     return os.environ.get("IRGRAD_PADDLE_PYTHON", installed)
 
 
-def _answer(paddle, request):
-    try:
-        return run_eagerly(paddle, *request)
-    except Exception as error:  # noqa: BLE001, since it fails that row's test alone
-        return f"{type(error).__name__}: {error}"
+def _run_in_paddle(request):
+    return run_eagerly(sys.modules["paddle"], *request)
+
+
+def _answer(request):
+    """In a fork, since some calls crash Paddle. An error fails that row's test alone."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as fork:
+        outcome = fork.submit(_run_in_paddle, request)
+        return repr(outcome.exception()) if outcome.exception() else outcome.result()
 
 
 def _answer_in_paddle(path):
-    import paddle
-
+    importlib.import_module("paddle")
     requests = pickle.loads(path.read_bytes())
-    answers = {call: [_answer(paddle, each) for each in asked] for call, asked in requests.items()}
+    answers = {call: list(map(_answer, asked)) for call, asked in requests.items()}
     path.write_bytes(pickle.dumps(answers))
 
 

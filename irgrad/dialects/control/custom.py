@@ -23,7 +23,7 @@ from irgrad.dialects.control.regions import (
     splice,
     trace,
 )
-from irgrad.dialects.errors import IRError, ShapeError
+from irgrad.dialects.errors import BadValueError, IRError, ShapeError
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
@@ -69,7 +69,11 @@ def run_on_host(
     """An exception from the function itself passes through as it is."""
     if callee not in HOST_FUNCTIONS:
         raise IRError(f"no Python function is registered as '{callee}'", place)
-    returned = HOST_FUNCTIONS[callee](options, *map(np.array, operands))
+    try:
+        returned = HOST_FUNCTIONS[callee](options, *map(np.array, operands))
+    except BadValueError as error:
+        error.place = error.place or place
+        raise
     results = [np.array(result, order="C") for result in returned]
     try:
         if len(results) != len(declared):

@@ -24,11 +24,13 @@ from irgrad.dialects.core.sources import (
     IotaOp,
     RandomBitsOp,
 )
+from irgrad.dialects.core.special import Atan2Op, ErfinvOp, LgammaOp, PolygammaOp
 from irgrad.dialects.core.transcendental import PowOp
 from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp
 
 __all__ = [
     "AddOp",
+    "Atan2Op",
     "BroadcastOp",
     "BroadcastSizeOp",
     "CastOp",
@@ -39,17 +41,20 @@ __all__ = [
     "ConvOp",
     "DenseOp",
     "DimOp",
+    "ErfinvOp",
     "FlipOp",
     "FullOp",
     "GatherOp",
     "IdentityOp",
     "IotaOp",
+    "LgammaOp",
     "MatmulOp",
     "MaximumOp",
     "MinimumOp",
     "MultiplyOp",
     "OverlapAddOp",
     "PadOp",
+    "PolygammaOp",
     "PowOp",
     "RandomBitsOp",
     "ReduceOp",

@@ -35,7 +35,7 @@ def _bits(x: Value) -> Value:
     return x.bitcast(INT32 if x.dtype == FLOAT32 else INT64)
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The constant term comes first. Taking terms in pairs halves the chain of Horner's rule."""
     terms = [x.full_like(coefficient) for coefficient in coefficients]
     pairs = [odd.multiply_add(x, even) for even, odd in zip(terms[::2], terms[1::2], strict=False)]
@@ -45,7 +45,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def _with_sign_of(magnitude: Value, x: Value) -> Value:
+def with_sign_of(magnitude: Value, x: Value) -> Value:
     sign_bit = -(2 ** (8 * x.dtype.itemsize - 1))
     return (_bits(magnitude) | _bits(x) & sign_bit).bitcast(x.dtype)
 
@@ -91,7 +91,7 @@ def _split_exp(x: Value, offset: int) -> tuple[Value, Value]:
     for part in _LOG2_PARTS[x.dtype]:
         rest = whole.multiply_add(-part, rest)
     series = _exp_series(2, _choose(x, 5, 11))
-    return exponent, (rest * rest).multiply_add(_polynomial(rest, series), rest)
+    return exponent, (rest * rest).multiply_add(polynomial(rest, series), rest)
 
 
 def exp(x: Value) -> Value:
@@ -112,14 +112,14 @@ def _moderate_expm1(x: Value) -> Value:
 
 
 def expm1(x: Value) -> Value:
-    moderate = _with_sign_of(_moderate_expm1(_clamp(x, -40, 40)), x)
+    moderate = with_sign_of(_moderate_expm1(_clamp(x, -40, 40)), x)
     return (x > 40).where(x.exp(), moderate)
 
 
 def tanh(x: Value) -> Value:
     doubled = abs(x) * 2
     grown = _moderate_expm1((doubled > 40).where(40, doubled))
-    return _with_sign_of(grown / (grown + 2), x)
+    return with_sign_of(grown / (grown + 2), x)
 
 
 def log(x: Value) -> Value:
@@ -137,7 +137,7 @@ def log(x: Value) -> Value:
     excess = mantissa - 1
     ratio = excess / (excess + 2)
     square = ratio * ratio
-    tail = square * _polynomial(square, [2 / k for k in range(3, _choose(x, 11, 23), 2)])
+    tail = square * polynomial(square, [2 / k for k in range(3, _choose(x, 11, 23), 2)])
     high, low = _LOG2_PARTS[x.dtype]
     small = ratio.multiply_add(tail - excess, whole * low) + excess
     result = (x < math.inf).where(whole.multiply_add(high, small), x)
@@ -161,8 +161,8 @@ def _sine(x: Value, quarter_turns: int) -> Value:
     rest = _clamp(rest.astype(x.dtype), -1, 1)
     quadrant = quadrant.astype(_bits(x).dtype) + quarter_turns
     square, terms = rest * rest, range(_choose(x, 6, 10))
-    sine = rest * _polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
-    cosine = _polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms])
+    sine = rest * polynomial(square, [(-1) ** k / math.factorial(2 * k + 1) for k in terms])
+    cosine = polynomial(square, [(-1) ** k / math.factorial(2 * k) for k in terms])
     result = (quadrant & 1).equal(0).where(sine, cosine)
     return (quadrant & 2).equal(0).where(result, -result)
 
@@ -202,12 +202,16 @@ def _single_erf(x: Value) -> Value:
     """As `1 - 2**(x * p(x))`, in one piece and with no division."""
     size = abs(x)
     size = (size > 4).where(4, size)
-    slope = _polynomial(size, _LOG2_ERFC[1:]).multiply_add(size, _LOG2_ERFC[0])
+    slope = polynomial(size, _LOG2_ERFC[1:]).multiply_add(size, _LOG2_ERFC[0])
     whole, exponent = _nearest_whole(size, slope, _bias(x))
     rest, scale = size.multiply_add(slope, -whole), _power_of_two(exponent, x.dtype)
     first, *others = _exp_series(1, 6, math.log(2))
-    fraction = _polynomial(rest, others).multiply_add(rest, first) * rest
-    return _with_sign_of(abs(fraction.multiply_add(scale, scale - 1)), x)
+    fraction = polynomial(rest, others).multiply_add(rest, first) * rest
+    return with_sign_of(abs(fraction.multiply_add(scale, scale - 1)), x)
+
+
+def _scaled_erfc(x: Value) -> Value:
+    return polynomial(3 - 24 / (x + 5), _fit(_erf_tail, 17))
 
 
 def erf(x: Value) -> Value:
@@ -217,9 +221,36 @@ def erf(x: Value) -> Value:
     size = (size > 7).where(7, size)
     square = size * size
     series = [(-1) ** k / (math.factorial(k) * (k + 0.5) * math.sqrt(math.pi)) for k in range(18)]
-    near = size * _polynomial(square, series)
-    tail = _polynomial(3 - 24 / (size + 5), _fit(_erf_tail, 17))
-    return _with_sign_of((size < 1).where(near, 1 - (-square).exp() * tail), x)
+    near = size * polynomial(square, series)
+    return with_sign_of((size < 1).where(near, 1 - (-square).exp() * _scaled_erfc(size)), x)
+
+
+def erfinv(x: Value) -> Value:
+    """Winitzki's estimate, which is within 0.2%, and then Halley's method in float64."""
+    size, slope = abs(x).astype(FLOAT64), math.sqrt(math.pi) / 2
+    logarithm = ((1 - size) * (1 + size)).log()
+    middle = logarithm * 0.5 + 2 / (math.pi * 0.147)
+    y = ((middle * middle - logarithm / 0.147).sqrt() - middle).sqrt()
+    y = (size < 0.01).where(size * slope, y)
+    for _ in range(_choose(x, 2, 3)):
+        growth = (y * y).exp()
+        far = (1 - size) * growth - _scaled_erfc(y)
+        step = (y < 1).where((y.erf() - size) * growth, far) * slope
+        y = y - step / (1 + y * step)
+    return with_sign_of(size.equal(1).where(math.inf, y).astype(x.dtype), x)
+
+
+def atan2(y: Value, x: Value) -> Value:
+    """With C's rules for zeros and inf."""
+    low, high = abs(y).minimum(abs(x)), abs(y).maximum(abs(x))
+    ratio = low.equal(high).where(low.equal(0).where(low, 1), low / high)
+    is_steep = ratio > math.tan(math.pi / 8)
+    ratio = is_steep.where((ratio - 1) / (ratio + 1), ratio)
+    series = [(-1) ** k / (2 * k + 1) for k in range(_choose(x, 9, 21))]
+    angle = ratio * polynomial(ratio * ratio, series)
+    angle = is_steep.where(angle + math.pi / 4, angle)
+    angle = (abs(y) > abs(x)).where(math.pi / 2 - angle, angle)
+    return with_sign_of((_bits(x) < 0).where(math.pi - angle, angle), y)
 
 
 def power(x: Value, y: Value) -> Value:
@@ -227,7 +258,7 @@ def power(x: Value, y: Value) -> Value:
     magnitude = (y.astype(FLOAT64) * abs(x).astype(FLOAT64).log()).exp().astype(x.dtype)
     is_whole = y.floor().equal(y)
     is_odd = is_whole & ~(y * 0.5).floor().equal(y * 0.5)
-    result = is_odd.where(_with_sign_of(magnitude, x), magnitude)
+    result = is_odd.where(with_sign_of(magnitude, x), magnitude)
     result = ((x < 0) & (x > -math.inf) & ~is_whole).where(math.nan, result)
     is_one = y.equal(0) | x.equal(1) | x.equal(-1) & abs(y).equal(math.inf)
     return is_one.where(1, result)

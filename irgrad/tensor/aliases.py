@@ -1,0 +1,28 @@
+"""Other names that Paddle has for the same functions."""
+
+ALIASES = {
+    "bitwise_invert": "bitwise_not",
+    "cat": "concat",
+    "clamp": "clip",
+    "concatenate": "concat",
+    "div": "divide",
+    "eq": "equal",
+    "gammaln": "lgamma",
+    "ge": "greater_equal",
+    "ger": "outer",
+    "greater": "greater_than",
+    "gt": "greater_than",
+    "inverse": "inv",
+    "le": "less_equal",
+    "less": "less_than",
+    "lt": "less_than",
+    "mul": "multiply",
+    "ne": "not_equal",
+    "negative": "neg",
+    "reverse": "flip",
+    "row_stack": "vstack",
+    "sgn": "sign",
+    "sub": "subtract",
+    "swapdims": "swapaxes",
+    "take_along_dim": "take_along_axis",
+}
