@@ -55,7 +55,7 @@ func.func @core_ops_and_calls_stay(%x: tensor<4xf32>) -> tensor<4xf32> {
 // CHECK-NEXT:    %t = core.transpose %x {perm = [1, 0]} : tensor<3x2xbf16>
 // CHECK-NEXT:    %[[WIDE:.+]] = core.cast %t : tensor<3x2xf32>
 // CHECK-NOT:     bf16
-// CHECK:         %[[Y:.+]] = core.divide {{.*}} : tensor<3x2xf32>
+// CHECK:         %[[Y:.+]] = core.multiply {{.*}} : tensor<3x2xf32>
 // CHECK-NEXT:    %y = core.cast %[[Y]] : tensor<3x2xbf16>
 func.func @half_precision(%x: tensor<2x3xbf16>) -> tensor<3x2xbf16> {
   %t = core.transpose %x {perm = [1, 0]} : tensor<3x2xbf16>
