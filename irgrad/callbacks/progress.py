@@ -82,12 +82,12 @@ class ProgBarLogger(Callback):
         if self._display is not None:
             self._display.advance(logs)
 
-    def on_eval_end(self, logs: Any = None) -> None:
+    def _finish(self, logs: Any = None) -> None:
         if self._display is not None:
             self._display.finish(logs)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        ProgBarLogger.on_eval_end(self, logs)
+        self._finish(logs)
 
     on_eval_batch_end = on_predict_batch_end = on_train_batch_end
-    on_predict_end = on_eval_end
+    on_eval_end = on_predict_end = _finish

@@ -9,20 +9,19 @@ from typing import Any
 from irgrad.frontend.arguments import file_name
 from irgrad.frontend.state_files import NAME_TABLE
 from irgrad.frontend.tensor import Tensor
+from irgrad.io.files import PathLike
 from irgrad.nn.layer import Layer
 from irgrad.serialization import load, save
 
 
-def write(path: str | os.PathLike[str], network: Layer, optimizer: Any) -> None:
+def write(path: PathLike, network: Layer, optimizer: Any) -> None:
     stem = file_name(path)
     save(network.state_dict(), f"{stem}.pdparams")
     if optimizer is not None:
         save(optimizer.state_dict(), f"{stem}.pdopt")
 
 
-def restore(
-    path: str | os.PathLike[str], network: Layer, optimizer: Any, skip_mismatch: bool
-) -> None:
+def restore(path: PathLike, network: Layer, optimizer: Any, skip_mismatch: bool) -> None:
     stem = re.sub(r"\.(pdparams|pdopt|pdmodel)$", "", file_name(path))
     own, saved = network.state_dict(), load(f"{stem}.pdparams", keep_name_table=True)
     faults = {key: fault for key, x in own.items() if (fault := _fault(key, x, saved.get(key)))}

@@ -1,8 +1,6 @@
 """`Model`, which trains, evaluates and runs a network."""
 
-import inspect
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -12,20 +10,18 @@ import numpy as np
 from irgrad import distributed, jit
 from irgrad.callbacks.base import Logs
 from irgrad.callbacks.broadcast import Broadcast
-from irgrad.distributed.parallel import DataParallel, replicate
+from irgrad.distributed.parallel import replicate
 from irgrad.frontend.arguments import as_list, reject, require_callable, require_count
 from irgrad.frontend.mode import in_dynamic_mode, no_grad
 from irgrad.frontend.nests import leaves
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.hapi import checkpoints
+from irgrad.hapi.feeding import argument_names, as_tensors, batches_of, count_steps
 from irgrad.hapi.summaries import summary
-from irgrad.io import DataLoader, Dataset, DistributedBatchSampler, IterableDataset
+from irgrad.io.files import PathLike
 from irgrad.metric import Metric
 from irgrad.nn.layer import Layer, require_instance
 from irgrad.static.input_spec import InputSpec
-from irgrad.tensor.creation import to_tensor
-
-PathLike = str | os.PathLike[str]
 
 
 class Model:
@@ -40,7 +36,7 @@ class Model:
             raise RuntimeError("Model needs eager mode, in which its steps are compiled too")
         self.network, self.mode, self.stop_training = network, "train", False
         if isinstance(inputs, dict):
-            inputs = [inputs[name] for name in _argument_names(network)]
+            inputs = [inputs[name] for name in argument_names(network)]
         self._inputs, self._labels = as_list(inputs), as_list(labels)
         for spec in (*self._inputs, *self._labels):
             require_instance(spec, InputSpec, "static.InputSpec")
@@ -78,7 +74,7 @@ class Model:
             raise RuntimeError("training needs prepare(optimizer, loss) first")
         if distributed.get_world_size() > 1 and not any(x._replicas for x in self.parameters()):
             replicate(self.network.state_dict(), distributed.init_parallel_env())
-        values = self._forward("train", inputs) + _tensors(labels)
+        values = self._forward("train", inputs) + as_tensors(labels)
         losses = as_list(self._loss(*values))
         sum(losses[1:], losses[0]).backward()
         if update:
@@ -88,7 +84,7 @@ class Model:
     @no_grad
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
         """The losses, the metrics, or `(losses, metrics)`, as the model has them."""
-        values = self._forward("eval", inputs) + _tensors(labels)
+        values = self._forward("eval", inputs) + as_tensors(labels)
         return self._results([] if self._loss is None else as_list(self._loss(*values)), values)
 
     @no_grad
@@ -102,7 +98,7 @@ class Model:
             self.network.train()
         else:
             self.network.eval()
-        tensors = _tensors(inputs)
+        tensors = as_tensors(inputs)
         self._last_specs = [each.spec for each in tensors]
         return as_list(self.network(*tensors))
 
@@ -148,12 +144,12 @@ class Model:
         require_count(least=0, epochs=epochs)
         require_count(eval_freq=eval_freq, accumulate_grad_batches=accumulate_grad_batches)
         sizes = batch_size if isinstance(batch_size, list | tuple) else (batch_size, batch_size)
-        batches = _batches_of(
+        batches = batches_of(
             train_data, sizes[0], num_workers, shuffle, drop_last, is_shared_out=True
         )
         if eval_data is not None:
-            eval_data = _batches_of(eval_data, sizes[1], num_workers)
-        steps, left = _count_steps(batches, num_iters), num_iters
+            eval_data = batches_of(eval_data, sizes[1], num_workers)
+        steps, left = count_steps(batches, num_iters), num_iters
         if num_iters is not None and steps:
             epochs = math.ceil(num_iters / steps)
 
@@ -179,7 +175,7 @@ class Model:
         self, batches: Iterable[Any], limit: int | None, group: int, hooks: Broadcast
     ) -> Logs:
         logs: Logs = {}
-        steps, is_updated = _count_steps(batches, limit), True
+        steps, is_updated = count_steps(batches, limit), True
         for step, inputs, labels in self._steps("train", batches, limit, logs, hooks):
             is_updated = (step + 1) % group == 0 or step + 1 == steps
             self._log(logs, self.train_batch(inputs, labels, is_updated))
@@ -200,13 +196,13 @@ class Model:
         """Each metric over all the data, by name, and as `loss` the losses of the last batch."""
         hooks = Broadcast(callbacks, verbose, log_freq)
         hooks.attach(self, None, None, self._log_names())
-        logs = self._evaluate(_batches_of(eval_data, batch_size, num_workers), num_iters, hooks)
+        logs = self._evaluate(batches_of(eval_data, batch_size, num_workers), num_iters, hooks)
         hooks.call("on_eval_end", logs)
         return {name: logs[name] for name in self._log_names()}
 
     def _evaluate(self, batches: Iterable[Any], limit: int | None, hooks: Broadcast) -> Logs:
         logs: Logs = {}
-        steps = _count_steps(batches, limit)
+        steps = count_steps(batches, limit)
         hooks.call("on_eval_begin", {"steps": steps, "metrics": self._log_names()})
         for _, inputs, labels in self._steps("eval", batches, limit, logs, hooks):
             self._log(logs, self.eval_batch(inputs, labels))
@@ -222,13 +218,11 @@ class Model:
         callbacks: Any = None,
     ) -> list[Any]:
         """For each output, its array for each batch, or with `stack_outputs` those end to end."""
-        batches, hooks = (
-            _batches_of(test_data, batch_size, num_workers),
-            Broadcast(callbacks, verbose),
-        )
+        batches = batches_of(test_data, batch_size, num_workers)
+        hooks = Broadcast(callbacks, verbose)
         hooks.attach(self, None, None, [])
         logs: Logs = {}
-        hooks.call("on_predict_begin", {"steps": _count_steps(batches, None)})
+        hooks.call("on_predict_begin", {"steps": count_steps(batches, None)})
         by_batch = []
         for _, inputs, _ in self._steps("predict", batches, None, logs, hooks):
             by_batch.append(self.predict_batch(inputs))
@@ -242,7 +236,7 @@ class Model:
         self, mode: str, batches: Iterable[Any], limit: int | None, logs: Logs, hooks: Broadcast
     ) -> Iterator[tuple[int, list[Any], list[Any]]]:
         """The number, the inputs and the labels of each step, between its two callbacks."""
-        count = len(self._inputs or _argument_names(self.network)) or 1
+        count = len(self._inputs or argument_names(self.network)) or 1
         if self._labels and not self._inputs and mode != "predict":
             count = -len(self._labels)
         self._reset_metrics()
@@ -297,47 +291,9 @@ class Model:
         checkpoints.restore(path, self.network, optimizer, skip_mismatch)
 
 
-def _argument_names(network: Layer) -> list[str]:
-    network = network._layers if isinstance(network, DataParallel) else network
-    parameters = inspect.signature(network.forward).parameters.values()
-    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-
-
-def _tensors(items: Any) -> list[Tensor]:
-    return [item if isinstance(item, Tensor) else to_tensor(item) for item in as_list(items)]
-
-
-def _batches_of(
-    data: Any,
-    batch_size: int,
-    workers: int,
-    shuffle: bool = False,
-    drop_last: bool = False,
-    is_shared_out: bool = False,
-) -> Iterable[Any]:
-    if isinstance(data, IterableDataset):
-        return DataLoader(data, batch_size=batch_size, drop_last=drop_last, num_workers=workers)
-    if isinstance(data, Dataset):
-        ranks, rank = (None, None) if is_shared_out else (1, 0)
-        sampler = DistributedBatchSampler(data, batch_size, ranks, rank, shuffle, drop_last)
-        return DataLoader(data, batch_sampler=sampler, num_workers=workers)
-    require_instance(data, Iterable, "Dataset or an iterable of batches")
-    return data
-
-
 def _of_first_rank(logs: Logs) -> Logs:
     """Running statistics differ between ranks, and yet all must stop or change the rate at once."""
     shared = [logs]
     if distributed.get_world_size() > 1:
         distributed.broadcast_object_list(shared, 0)
     return shared[0]
-
-
-def _count_steps(batches: Any, limit: int | None) -> int | None:
-    """None for a stream of unknown length."""
-    if limit is not None:
-        require_count(num_iters=limit)
-    try:
-        return min(len(batches), limit or len(batches))
-    except TypeError:
-        return None

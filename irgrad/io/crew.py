@@ -3,11 +3,12 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -72,19 +73,34 @@ class _Worker:
         raise RuntimeError(f"DataLoader worker {self.id} has ended {how}{hint}") from None
 
 
-def _dismiss(workers: list[_Worker]) -> None:
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end of the block. Within a fork it would be lost, or lose the child."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
     try:
-        for worker in workers:
-            worker.channel.close()
-        deadline = time.monotonic() + GRACE_SECONDS
-        for worker in workers:
-            worker.process.join(max(deadline - time.monotonic(), 0))
+        yield
     finally:
-        while workers:
-            process = workers.pop().process
-            process.kill()
-            process.join()
-            process.close()
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
+@_uninterrupted()
+def _dismiss(workers: list[_Worker]) -> None:
+    for worker in workers:
+        worker.channel.close()
+    deadline = time.monotonic() + GRACE_SECONDS
+    while workers:
+        process = workers.pop().process
+        process.join(max(deadline - time.monotonic(), 0))
+        process.kill()
+        process.join()
+        process.close()
 
 
 class Crew:
@@ -100,13 +116,22 @@ class Crew:
     ) -> None:
         self.workers: list[_Worker] = []
         self._depth = depth
-        self.close = weakref.finalize(self, _dismiss, self.workers)
+        weakref.finalize(self, _dismiss, self.workers)
         _crews.add(self)
         flush()  # or else each worker would run the pending calls again
         base_seed = int(np.random.randint(2**62, dtype=np.int64))
-        for at in range(count):
-            info = WorkerInfo(at, count, base_seed + at, fetcher.dataset)
-            self.workers.append(_Worker(fetcher, info, init, shared_files(depth * shares_memory)))
+        try:
+            with _uninterrupted():
+                for at in range(count):
+                    info = WorkerInfo(at, count, base_seed + at, fetcher.dataset)
+                    files = shared_files(depth * shares_memory)
+                    self.workers.append(_Worker(fetcher, info, init, files))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        _dismiss(self.workers)
 
     def batches(self, tasks: Iterable[Any], timeout: float) -> Iterator[Any]:
         """One epoch, in the order of `tasks`. Each worker is kept `depth` tasks ahead."""

@@ -190,6 +190,17 @@ def test_a_worker_that_hangs_meets_the_timeout():
         list(io.DataLoader(Made(lambda _: time.sleep(60)), num_workers=1, timeout=0.05))
 
 
+def test_ctrl_c_during_a_fork_is_raised_and_leaves_no_worker(monkeypatch):
+    def fork(real=os.fork):
+        child = real()
+        signal.raise_signal(signal.SIGINT)
+        return child
+
+    monkeypatch.setattr(os, "fork", fork)
+    with pytest.raises(KeyboardInterrupt):
+        list(io.DataLoader(range(4), num_workers=2))
+
+
 def test_workers_compute_after_compiled_steps_and_beside_a_pending_trace(tmp_path):
     def note(x):
         with (tmp_path / "calls").open("a") as calls:
