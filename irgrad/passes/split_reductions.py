@@ -162,5 +162,8 @@ def _terms_of_product(op: ContractOp, results: int, length: int, is_open: bool) 
         if results > TASK_ELEMENTS or operands <= CACHED_ELEMENTS:
             return None
     # Its kernel sums in blocks anyway. Parts pay only while they are small beside the operands.
+    if not is_open and len(op.attrs["over"]) == 1:
+        pairs = min(operands // (8 * results), length // 512)  # an even count shares out well
+        return -(-length // (2 * pairs)) if pairs > 0 else None
     terms = max(256, -(-length // max(operands // (4 * results), 1)))
     return terms if length >= 2 * terms or (is_open and results <= 4096) else None

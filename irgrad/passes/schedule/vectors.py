@@ -1,6 +1,6 @@
 """Chooses the vector axes of a kernel that has no register tile."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -30,11 +30,14 @@ PREFETCHED_ROWS = range(256, 32768)
 
 
 def choose_vectors(launch: LaunchOp, target: Target) -> Attrs:
-    lanes = register_lanes = count_lanes(launch, target)
+    lanes = count_lanes(launch, target)
     costs = {axes: _total_cost(launch, axes, lanes) for axes in _candidates(launch)}
     vector = min(costs, key=costs.__getitem__)
     if tiled := _choose_transpose(launch, lanes, costs[vector]):
         return tiled
+    if lanes < target.vector_bytes // 4:
+        lanes = count_lanes(launch, target, vector)
+    register_lanes = lanes
     if not vector:
         lanes = 1
     elif vector[0] in launch.axes and launch.loops:
@@ -84,21 +87,23 @@ def narrow(lanes: int, runs: Sequence[Size]) -> int:
     return min(lanes, 1 << (max(map(typical, runs), default=lanes) - 1).bit_length())
 
 
-def count_lanes(launch: LaunchOp, target: Target) -> int:
+def count_lanes(launch: LaunchOp, target: Target, axes: Collection[str] | None = None) -> int:
     """As many as fill a register with the kernel's floats. Its indices may take two registers."""
-    dtypes = {spec_of(value.type).dtype for value in _varying_values(launch)}
+    dtypes = {spec_of(value.type).dtype for value in _varying_values(launch, axes)}
     sizes = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"] or [
         dtype.itemsize for dtype in dtypes
     ]
     return target.vector_bytes // max([4, *sizes])
 
 
-def _varying_values(launch: LaunchOp) -> set[SSAValue]:
-    """What is stored, and all that depends on an axis. The rest, such as a rate, stays scalar."""
+def _varying_values(launch: LaunchOp, axes: Collection[str] | None) -> set[SSAValue]:
+    """What is stored, and all that depends on `axes`, or on any. The rest stays scalar."""
     varying: set[SSAValue] = set()
     for op in launch.body.walk():
         indices = (op.attrs[name] for name in index_attributes(op))  # type: ignore[attr-defined]
-        if op.regions or not varying.isdisjoint(op.operands) or extents.axes_in(*indices):
+        read = extents.axes_in(*indices)
+        moves = bool(read) if axes is None else not read.isdisjoint(axes)
+        if moves or op.regions or not varying.isdisjoint(op.operands):
             varying.update(op.results)
     return varying | {op.operands[1] for op in launch.accesses() if isinstance(op, StoreOp)}
 
