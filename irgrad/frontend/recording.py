@@ -25,6 +25,10 @@ KEYWORD_ALIASES = (
     ("dim", "axis"),
     ("dims", "axis"),
     ("size", "shape"),
+    ("target", "label"),
+    ("eps", "epsilon"),
+    ("lambd", "threshold"),
+    ("return_indices", "return_mask"),
 )
 """PyTorch's names for parameters, which Paddle accepts beside its own."""
 

@@ -9,6 +9,7 @@ from irgrad.nn.cells import *
 from irgrad.nn.clip import *
 from irgrad.nn.containers import *
 from irgrad.nn.convolution import *
+from irgrad.nn.decoding import *
 from irgrad.nn.layer import Layer as Layer
 from irgrad.nn.normalization import *
 from irgrad.nn.padding import *

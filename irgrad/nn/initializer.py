@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import TensorSpec
+from irgrad.dialects.specs import TensorSpec, widened
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice, require_count
 from irgrad.frontend.state import initialize
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor.creation import full
+from irgrad.tensor.diagonals import diagonal
+from irgrad.tensor.factorizations import qr
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.random import randn, truncated_normal, uniform
 
@@ -187,6 +189,24 @@ class KaimingNormal(_Kaiming):
     """Normal numbers of variance `gain**2 / fan_in`, with the gain of `nonlinearity`."""
 
     is_uniform = False
+
+
+class Orthogonal(Initializer):
+    """`gain` times a random matrix whose rows, or else columns, are orthonormal.
+
+    The axes after the first count as one.
+    """
+
+    def __init__(self, gain: float = 1.0, name: str | None = None) -> None:
+        self.gain = gain
+
+    def sample(self, spec: TensorSpec) -> Value:
+        if spec.rank < 2:
+            raise ShapeError(f"needs a parameter of at least two axes, but gets {spec}")
+        rows, columns = _sizes(spec)[0], math.prod(_sizes(spec)[1:])
+        q, r = qr(randn([max(rows, columns), min(rows, columns)], widened(spec.dtype)))
+        q = (diagonal(r) < 0).broadcast_like(q).where(-q, q)  # or it would not be uniform
+        return ((q.mT if rows < columns else q) * self.gain).astype(spec.dtype).reshape(spec.shape)
 
 
 class Dirac(Initializer):

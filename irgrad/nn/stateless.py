@@ -7,6 +7,7 @@ from typing import Any
 from irgrad.nn import functional as F
 from irgrad.nn.layer import Layer, titled
 from irgrad.tensor.manipulation import flatten
+from irgrad.tensor.windows import unflatten
 
 __all__ = [
     "CELU",
@@ -91,6 +92,7 @@ __all__ = [
     "ThresholdedReLU",
     "TripletMarginLoss",
     "TripletMarginWithDistanceLoss",
+    "Unflatten",
     "Unfold",
     "Upsample",
     "UpsamplingBilinear2D",
@@ -181,6 +183,7 @@ class Dropout(Layer):
 
 
 Flatten = layer_class("Flatten", flatten, start_axis=1)
+Unflatten = layer_class("Unflatten", unflatten)
 
 AlphaDropout = layer_class("AlphaDropout", F.alpha_dropout)
 CosineSimilarity = layer_class("CosineSimilarity", F.cosine_similarity, 2)

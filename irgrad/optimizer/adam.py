@@ -21,11 +21,8 @@ from irgrad.optimizer.state import Accumulators
 _POWERS = ("beta1_pow_acc", "beta2_pow_acc")
 
 
-class _Moments(RuleOptimizer):
-    """Parameters of one dtype that are updated together share the powers of the betas.
-
-    The powers are rounded to that dtype, as are the betas with which the means decay.
-    """
+class TwoMeans(RuleOptimizer):
+    """The options of an optimizer that keeps running means of the gradient and of its square."""
 
     _group_options: tuple[str, ...] = ("beta1", "beta2", "epsilon")
 
@@ -44,10 +41,19 @@ class _Moments(RuleOptimizer):
         require_fractions(beta1=beta1, beta2=beta2)
         require_nonnegative(epsilon=epsilon)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-        self._leaders: dict[str, Tensor] = {}
-        """For each parameter, the one whose slots hold the powers of the betas."""
-        self._corrections: dict[Tensor, tuple[Value, Value]] = {}
-        """For each leader, what `_correction` gives for this step."""
+        self._start_afresh((), {})
+
+
+class _Moments(TwoMeans):
+    """Parameters of one dtype that are updated together share the powers of the betas.
+
+    The powers are rounded to that dtype, as are the betas with which the means decay.
+    """
+
+    _leaders: dict[str, Tensor]
+    """For each parameter, the one whose slots hold the powers of the betas."""
+    _corrections: dict[Tensor, tuple[Value, Value]]
+    """For each leader, what `_correction` gives for this step."""
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Tensor]) -> None:
         if thread.capture is not None:

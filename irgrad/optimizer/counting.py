@@ -9,7 +9,8 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_count
 from irgrad.frontend.recording import current_recorder
 from irgrad.frontend.tensor import Tensor
-from irgrad.optimizer.groups import require_fractions, require_nonnegative
+from irgrad.optimizer.adam import TwoMeans
+from irgrad.optimizer.groups import require_nonnegative
 from irgrad.optimizer.lr import LRScheduler
 from irgrad.optimizer.optimizer import SCALAR
 from irgrad.optimizer.rule import RuleOptimizer, repeated
@@ -28,25 +29,7 @@ class _Counting(RuleOptimizer):
         return self._scalar("steps", parameter, lambda old: old + 1)
 
 
-class _CountingMoments(_Counting):
-    _group_options: tuple[str, ...] = ("beta1", "beta2", "epsilon")
-
-    def __init__(
-        self,
-        learning_rate: float | LRScheduler = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        epsilon: float = 1e-8,
-        parameters: Iterable[Tensor] | None = None,
-        weight_decay: Any = None,
-        grad_clip: Any = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        require_fractions(beta1=beta1, beta2=beta2)
-        require_nonnegative(epsilon=epsilon)
-        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
-
+class _CountingMoments(_Counting, TwoMeans):
     def _moments(self, parameter: Tensor, gradient: Value) -> tuple[Value, Value]:
         return (
             self._average("moment1", parameter, gradient, self._beta1),

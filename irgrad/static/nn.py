@@ -24,6 +24,7 @@ from irgrad.nn.parameters import ParamAttr, parameter_of
 from irgrad.static.convolutions import *
 from irgrad.static.convolutions import count_channels
 from irgrad.static.custom import py_func, static_pylayer
+from irgrad.static.sampled_losses import nce
 from irgrad.static.sequences import *
 from irgrad.tensor.arithmetic import add, add_n, multiply, where
 from irgrad.tensor.control_flow import case, cond, scan, switch_case, while_loop
@@ -41,6 +42,7 @@ __all__ = [
     "group_norm",
     "instance_norm",
     "layer_norm",
+    "nce",
     "prelu",
     "py_func",
     "scan",

@@ -180,6 +180,13 @@ def test_clipping_reaches_the_optimizer_and_a_changing_limit(eager):
         utils.clip_grad_norm_(table.weight, 1, error_if_nonfinite=True)
 
 
+@pytest.mark.parametrize("shape", [[5, 3], [2, 3, 2]])
+def test_orthogonal_weights(shape, start, stored):
+    weight = paddle.create_parameter(shape, "float64", attr=initializer.Orthogonal(2.0))
+    start()
+    assert_close(np.linalg.svd(stored(weight).reshape(shape[0], -1), compute_uv=False), 2)
+
+
 def test_a_global_initializer_yields_to_attributes(eager):
     initializer.set_global_initializer(initializer.Constant(2), initializer.Constant(3))
     try:
@@ -243,14 +250,26 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize(("make", "expected"), RULES.values(), ids=RULES)
-def test_rules_in_a_program(make, expected, exe, start, stored, parameter):
-    w = parameter([1.0])
+@pytest.mark.parametrize("rule", RULES)
+def test_rules_in_a_program(rule, exe, start, stored, parameter):
+    (make, expected), w = RULES[rule], parameter([1.0])
     make().minimize((w * w).sum() / 2)
     start()
-    for _ in range(5 if "prop" in repr(make()) else 8):
+    for _ in range(5 if rule == "rprop" else 8):
         exe.run()
     assert_close(stored(w), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_rules_resume_in_a_group(eager, rule):
+    (make, expected), w, state = RULES[rule], nn.Parameter(np.ones(1)), {}
+    for _ in range(5 if rule == "rprop" else 8):
+        optimizer = make(parameters=[{"params": [w]}])
+        optimizer.set_state_dict(state)
+        w.grad = w.detach()
+        optimizer.step()
+        state = optimizer.state_dict()
+    assert_close(w, expected, atol=1e-9)
 
 
 def rosenbrock(optimizer, w):
@@ -275,6 +294,39 @@ def test_lbfgs_solves_rosenbrock_and_resumes(eager, tmp_path):
             optimizer.step(rosenbrock(optimizer, w))
         ends.append(w.tolist())
     assert ends[0] == ends[1] == pytest.approx([1, 1], abs=1e-4)
+
+
+def test_beam_search_finds_what_greed_misses_in_either_mode(exe):
+    chances = np.log(
+        [[1e-9, 0.6, 0.4, 1e-9], [1e-9, 0.3, 0.3, 0.4], [1e-9, 0.05, 0.05, 0.9], [1] * 4]
+    )
+
+    def search(state):
+        def cell(tokens, state):
+            return F.embedding(tokens, paddle.to_tensor(chances)), state + 1
+
+        return nn.dynamic_decode(nn.BeamSearchDecoder(cell, 0, 3, 2), state, 9, return_length=True)
+
+    tokens, states, lengths = search(static.data("state", [None, 1], "float64"))
+    compiled = exe.run(None, {"state": np.zeros((1, 1))}, [tokens, states.log_probs, lengths])
+    paddle.disable_static()
+    tokens, states, lengths = search(paddle.zeros([1, 1], "float64"))
+    for ids, scores, counts in (compiled, (tokens, states.log_probs, lengths)):
+        assert ids.tolist() == [[[2, 1], [3, 3]]] and counts.tolist() == [[2, 2]]
+        assert_close(np.exp(scores.tolist()), [[0.36, 0.24]])
+
+
+@pytest.mark.parametrize(("impute", "last"), [(False, [-2, 0]), (True, [0, 0])])
+def test_a_decoder_of_ones_own(eager, impute, last):
+    class Countdown:
+        def initialize(self, counts):
+            return counts, counts, counts == 0
+
+        def step(self, time, inputs, counts):
+            return counts, counts - 1, inputs, counts == 1
+
+    results = nn.dynamic_decode(Countdown(), ints(1, 3), None, True, impute, return_length=True)
+    assert [x.tolist() for x in results[1:]] == [last, [1, 3]] and results[0].shape == [3, 2]
 
 
 def test_open_sizes_can_be_padded_and_resized(exe):

@@ -39,6 +39,7 @@ ACTIVATIONS = [
     Row("F.swiglu(x), F.swiglu(x, y)", "(x * sigmoid(x))[:, :2] * x[:, 2:], x * sigmoid(x) * y"),
     Row("nn.Hardshrink()(x), F.hardshrink(x, 1.0)", "x * (abs(x) > 0.5), x * (abs(x) > 1)"),
     Row("nn.Softshrink(0.25)(x)", "np.sign(x) * relu(abs(x) - 0.25)"),
+    Row("F.softshrink(input=x, lambd=0.25), F.cross_entropy(x, target=classes)"),
     Row("nn.Tanhshrink()(x)", "x - np.tanh(x)"),
     Row("nn.ThresholdedReLU(0.25, -2.0)(x)", "np.where(x > 0.25, x, -2)"),
     Row(
@@ -268,6 +269,11 @@ LOSSES = [
         "relu(1 + distance(x, y) - distance(x, z)).mean()",
     ),
     Row("F.npair_loss(x, y, classes, 0.5)", in_float32="it makes float32 targets"),
+    Row(
+        "F.margin_cross_entropy(chances, classes, 1.5, 0.25, 0.125, 4, None, True, None)",
+        "arcface(chances, classes, 1.5, 0.25, 0.125, 4)",
+        differs="it runs only on a GPU",
+    ),
     Row("filled(nn.HSigmoidLoss(4, 5))(x, classes + 2)", gradient_differs="it raises"),
     Row("F.hsigmoid_loss(x, classes, 4, forms[0], None, listed, (listed > 1).astype('int64'))"),
 ]
@@ -310,6 +316,10 @@ TRAINED = (
 CLIPPED = (
     "(m := filled(nn.Linear(4, 2)), (m(x) ** 2).sum().backward(), "
     "nn.utils.{}, m.weight.grad, m.bias.grad)[2:]"
+)
+SEARCHED = (
+    "nn.dynamic_decode(nn.BeamSearchDecoder(filled(nn.GRUCell(3, 4)), 0, {}, 3, "
+    "filled(nn.Embedding(5, 3)), filled(nn.Linear(4, 5))), x * 4, 5, return_length=True)"
 )
 EAGER = {"order": 0, "static": False}
 WITH_STATE = [
@@ -363,6 +373,7 @@ WITH_STATE = [
         "[[y.T, z[:, :2]], [forms[1], z.T]], [2, 4, 7], weights)"
     ),
     Row("F.gather_tree(listed.reshape([3, 2, 2]), (signs > 0).astype('int64').reshape([3, 2, 2]))"),
+    *(Row(SEARCHED.format(end), **EAGER) for end in (1, 3)),
     Row("nn.Conv2D(2, 6, [3, 2], weight_attr=nn.initializer.Dirac(2)).weight", **EAGER),
     Row(
         "nn.Conv2DTranspose(1, 1, 4, weight_attr=nn.initializer.Bilinear()).weight[0, 0]",
@@ -370,6 +381,7 @@ WITH_STATE = [
         differs="its filter is lopsided",
         **EAGER,
     ),
+    Row("nn.Unflatten(1, [2, -1])(image)", "image.reshape(2, 2, 2, 4, 6)"),
 ]
 
 ROWS = ACTIVATIONS + PADDING + RESIZING + SAMPLING + REARRANGING + POOLING + LOSSES + ALIGNMENTS

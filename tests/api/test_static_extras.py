@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nn_references import at_points
+from nn_references import at_points, sigmoid
 
 import irgrad as paddle
 from irgrad import static
@@ -76,6 +76,24 @@ def test_convolutions_stay_within_each_sequence(exe, start):
         [321, 0, 540],
         [321, 432, 543, 54, 5],
     ]
+
+
+@pytest.mark.parametrize(
+    ("options", "noise"),
+    [
+        ({}, np.full(3, 1 / 3)),
+        ({"sampler": "log_uniform"}, np.log([2, 3 / 2, 4 / 3]) / np.log(4)),
+        ({"sampler": "custom_dist", "custom_dist": [0.2, 0.8, 0]}, np.array([0.2, 0.8, 0])),
+    ],
+)
+def test_the_mean_of_nce_is_its_expectation(exe, start, options, noise):
+    logits, x = np.array([-1.0, 0.5, 2]), paddle.ones([20_000, 1])
+    label, weights = paddle.zeros_like(x, "int64"), paddle.full([20_000], 2.0)
+    losses = static.nn.nce(x, label, 3, weights, Assign(logits[:, None]), None, 4, **options)
+    start()
+    is_true = sigmoid(logits) / (sigmoid(logits) + 4 * noise)
+    expected = -np.log(is_true[0]) - 4 * noise[noise > 0] @ np.log(1 - is_true[noise > 0])
+    assert_close(exe.run(fetch_list=[losses])[0].mean(), 2 * expected / 5, 0.01)
 
 
 def test_auc_of_all_runs_and_of_the_last_two(exe, start):

@@ -8,9 +8,9 @@ from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import INT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together
-from irgrad.frontend.arguments import require_callable
+from irgrad.frontend.arguments import reject, require_callable
 from irgrad.frontend.recording import operation
-from irgrad.nn.functional.activations import log_sigmoid, relu
+from irgrad.nn.functional.activations import log_sigmoid, relu, softmax
 from irgrad.nn.functional.losses import (
     binary_cross_entropy_with_logits,
     cross_entropy,
@@ -25,10 +25,12 @@ from irgrad.tensor.manipulation import flatten
 from irgrad.tensor.norms import vector_norm
 from irgrad.tensor.ordering import cumsum
 from irgrad.tensor.reductions import mean
+from irgrad.tensor.trigonometry import acos
 
 __all__ = [
     "cosine_embedding_loss",
     "hinge_embedding_loss",
+    "margin_cross_entropy",
     "margin_ranking_loss",
     "multi_label_margin_loss",
     "multi_label_soft_margin_loss",
@@ -209,3 +211,38 @@ def npair_loss(anchor: Value, positive: Value, labels: Value, l2_reg: float = 0.
     targets = is_match / spread(is_match.sum([1]), (1,), is_match)
     penalty = mean((anchor * anchor + positive * positive).sum([1])) * (l2_reg / 4)
     return cross_entropy(anchor @ positive.mT, targets, soft_label=True) + penalty
+
+
+@operation
+def _margin_cross_entropy(
+    cosines: Value, label: Value, margins: tuple[float, ...], scale: float, reduction: str | None
+) -> tuple[Value, Value]:
+    _require_matrix(cosines)
+    classes, _ = hard_labels(cosines, label, 1, None)
+    own, (factor, angle, gap) = picked(cosines, classes), margins
+    if factor != 1 or angle != 0:
+        own = (acos(own) * factor + angle).cos()
+    is_label = cosines.positions(1).equal(spread(classes, (1,), cosines))
+    logits = is_label.where(spread(own - gap, (1,), cosines), cosines) * scale
+    losses = cross_entropy(logits, classes.unsqueeze((1,)), reduction=reduction or "none")
+    return losses, softmax(logits)
+
+
+def margin_cross_entropy(
+    logits: Any,
+    label: Any,
+    margin1: float = 1.0,
+    margin2: float = 0.5,
+    margin3: float = 0.0,
+    scale: float = 64.0,
+    group: Any = None,
+    return_softmax: bool = False,
+    reduction: str | None = "mean",
+) -> Any:
+    """The cross entropy of cosines times `scale`, as in ArcFace, and perhaps their softmax.
+
+    The label's own cosine first becomes `cos(margin1 * angle + margin2) - margin3`.
+    """
+    reject(group=group)
+    results = _margin_cross_entropy(logits, label, (margin1, margin2, margin3), scale, reduction)
+    return results if return_softmax else results[0]

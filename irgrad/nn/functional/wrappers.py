@@ -13,14 +13,13 @@ from irgrad.tensor.in_place import overwrite
 
 def honouring_inplace(function: Callable[..., Any]) -> Callable[..., Any]:
     """Puts the result of an `operation` in its first argument, if its `inplace` is set."""
-    names = list(inspect.signature(function).parameters)
-    at = names.index("inplace")
+    at = list(inspect.signature(function).parameters).index("inplace")
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         if args[at] if at < len(args) else kwargs.get("inplace"):
-            return overwrite(args[0] if args else kwargs[names[0]], result)
+            return overwrite(args[0] if args else kwargs.get("x", kwargs.get("input")), result)
         return result
 
     return call
