@@ -17,11 +17,11 @@ def partition(source: str, most: int) -> list[str]:
         return [source]
     step = _KERNEL.sub("", source)
     parts = [[step], *(["".join(_SHARED.findall(step))] for _ in range(1, count))]
-    weights = [len(step) // 2, *[0] * (count - 1)]  # a step has no loops to work on
-    for kernel in sorted(kernels, key=lambda kernel: -len(kernel[0])):
+    weights = [step.count("\n"), *[0] * (count - 1)]
+    for kernel in sorted(kernels, key=lambda kernel: -kernel[0].count("\n")):
         lightest = weights.index(min(weights))
         parts[lightest].append(kernel[0].replace("internal ", "", 1))
-        weights[lightest] += len(kernel[0])
+        weights[lightest] += kernel[0].count("\n")
         if lightest:
             parts[0].append(f"declare {kernel[1]}\n")
     return ["".join(part) for part in parts]
