@@ -38,13 +38,9 @@ def _family(kind: str, omit: tuple[str, ...] = ("mode", "value"), **defaults: An
         yield layer_class(f"{kind}{count}D", _pad, 1, omit, data_format=data_format, **defaults)
 
 
-Pad1D, Pad2D, Pad3D = _family("Pad", (), mode="constant", value=0.0)
-ConstantPad1D, ConstantPad2D, ConstantPad3D = _family("ConstantPad", ("mode",), mode="constant")
-ZeroPad1D, ZeroPad2D, ZeroPad3D = _family("ZeroPad", mode="constant", value=0)
-CircularPad1D, CircularPad2D, CircularPad3D = _family("CircularPad", mode="circular", value=0)
-ReflectionPad1D, ReflectionPad2D, ReflectionPad3D = _family(
-    "ReflectionPad", mode="reflect", value=0
-)
-ReplicationPad1D, ReplicationPad2D, ReplicationPad3D = _family(
-    "ReplicationPad", mode="replicate", value=0
-)
+Pad1D, Pad2D, Pad3D = _family("Pad", ())
+ConstantPad1D, ConstantPad2D, ConstantPad3D = _family("ConstantPad", ("mode",))
+ZeroPad1D, ZeroPad2D, ZeroPad3D = _family("ZeroPad", value=0)
+CircularPad1D, CircularPad2D, CircularPad3D = _family("CircularPad", mode="circular")
+ReflectionPad1D, ReflectionPad2D, ReflectionPad3D = _family("ReflectionPad", mode="reflect")
+ReplicationPad1D, ReplicationPad2D, ReplicationPad3D = _family("ReplicationPad", mode="replicate")

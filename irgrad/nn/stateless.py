@@ -147,7 +147,8 @@ def layer_class(
     FunctionLayer.__init__.__signature__ = options.replace(  # type: ignore[attr-defined]
         parameters=[receiver, *options.parameters.values()]
     )
-    return titled(FunctionLayer, name, f"`{function.__name__}` as a layer.")
+    settings = "".join(f", with `{key}={value!r}`" for key, value in fixed.items())
+    return titled(FunctionLayer, name, f"`{function.__name__}` as a layer{settings}.")
 
 
 class Identity(Layer):

@@ -84,7 +84,9 @@ def pad(
     return padded(x, dict(zip(order, pairs, strict=False)), mode, value)
 
 
-def pad_space(x: Value, padding: Any, mode: str, value: float, data_format: str) -> Value:
+def pad_space(
+    x: Value, padding: Any, mode: str = "constant", value: float = 0.0, data_format: str = "NCHW"
+) -> Value:
     """`pad` of each spatial axis, for which one number serves every side."""
     sides = 2 * len(spatial_axes(x, data_format))
     amounts = to_sizes(padding)
@@ -96,4 +98,4 @@ def pad_space(x: Value, padding: Any, mode: str, value: float, data_format: str)
 @operation
 def zeropad2d(x: Value, padding: Any, data_format: str = "NCHW") -> Value:
     """Pads images with zeros, by one number or by `[left, right, top, bottom]`."""
-    return pad_space(x, padding, "constant", 0, data_format)
+    return pad_space(x, padding, data_format=data_format)

@@ -19,7 +19,7 @@ def honouring_inplace(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         if args[at] if at < len(args) else kwargs.get("inplace"):
-            return overwrite(args[0] if args else kwargs.get("x", kwargs.get("input")), result)
+            return overwrite(args[0] if args else kwargs["x" if "x" in kwargs else "input"], result)
         return result
 
     return call
