@@ -98,7 +98,7 @@ class CumsumOp(_AlongLastAxisOp, LinearOp):
         return flipped(x.emitter.emit(CumsumOp, flipped(cotangent)))
 
 
-def _sort_keys(x: Value) -> Value:
+def sort_keys(x: Value) -> Value:
     """Signed integers in the order of `x`, with both zeros equal and every NaN last."""
     dtype = INT64 if x.dtype.itemsize == 8 else INT32
     if not x.spec.is_float:
@@ -159,7 +159,7 @@ class ArgsortOp(_AlongLastAxisOp):
 
     @staticmethod
     def definition(x: Value, *, descending: bool) -> Value:
-        keys, last = ~_sort_keys(x) if descending else _sort_keys(x), x.rank - 1
+        keys, last = ~sort_keys(x) if descending else sort_keys(x), x.rank - 1
         if not isinstance(count := x.shape[-1], int) or count > LONGEST_PAIRED:
             return _radix_order(keys)
         other, own, distance = _pairs(keys)

@@ -29,6 +29,8 @@ KEYWORD_ALIASES = (
     ("eps", "epsilon"),
     ("lambd", "threshold"),
     ("return_indices", "return_mask"),
+    ("start_dim", "start_axis"),
+    ("end_dim", "stop_axis"),
 )
 """PyTorch's names for parameters, which Paddle accepts beside its own."""
 
@@ -101,6 +103,7 @@ def operation(
         if current_recorder().busy:
             return body(*args, **kwargs)
         kwargs = _under_own_names(kwargs, signature.parameters)
+        args = _with_sizes_joined(args, list(signature.parameters))
         if len(args) == count + 1 and isinstance(args[-1], str | None):
             args, name = args[:-1], args[-1]
         for at, key in required:
@@ -133,6 +136,13 @@ def _under_own_names(kwargs: dict[str, Any], known: Container[str]) -> dict[str,
         if given in renamed and given not in known and own in known and own not in renamed:
             renamed[own] = renamed.pop(given)
     return renamed
+
+
+def _with_sizes_joined(args: tuple, names: list[str]) -> tuple:
+    """The sizes of a last parameter `shape` may come one by one, as in `zeros(2, 3)`."""
+    at = len(names) - 1 - (names[-1:] == ["dtype"])
+    is_spread = names[at : at + 1] == ["shape"] and len(args) > at + 1
+    return (*args[:at], args[at:]) if is_spread and all(type(x) is int for x in args[at:]) else args
 
 
 def composite(function: Callable[..., Any]) -> Callable[..., Any]:

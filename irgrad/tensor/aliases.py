@@ -23,6 +23,7 @@ ALIASES = {
     "row_stack": "vstack",
     "sgn": "sign",
     "sub": "subtract",
-    "swapdims": "swapaxes",
+    "swapaxes": "transpose",
+    "swapdims": "transpose",
     "take_along_dim": "take_along_axis",
 }

@@ -1,6 +1,7 @@
 """Reads a tensor as another dtype or shape, moves it, and makes new ones like it."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import as_list
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.places import to_place
-from irgrad.frontend.recording import constant_operation
+from irgrad.frontend.recording import constant_operation, operation
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.transfers import transfer
+from irgrad.tensor import manipulation
 from irgrad.tensor.creation import full
-from irgrad.tensor.manipulation import flatten, moveaxis, reshape, shape, tile, transpose
+from irgrad.tensor.manipulation import flatten, moveaxis, reshape, shape, tile
+from irgrad.tensor.sizes import larger, product, to_sizes
 
-__all__ = ["permute", "ravel", "swapaxes", "view", "view_as"]
+__all__ = ["permute", "ravel", "transpose", "view", "view_as"]
 
 _DTYPE_METHODS = {dtype.name: dtype.name for dtype in ELEMENT_TYPES} | {
     "byte": "uint8",
@@ -69,6 +72,13 @@ def view(x: Tensor, shape_or_dtype: Any, *sizes: Any, name: str | None = None) -
     return view_as(x, x, name) if dtype == x.dtype else _reinterpreted(x, dtype, name=name)
 
 
+@operation
+def resize(x: Value, shape: Any, fill_zero: bool = False) -> Value:
+    """The first elements of `x` in another shape. Zeros always make up for any that it lacks."""
+    count, flat = product(sizes := to_sizes(shape)), flatten(x)
+    return flat.pad((0,), (larger(count - flat.size(0), 0),)).slice((0,), (count,)).reshape(sizes)
+
+
 def view_as(x: Tensor, other: Tensor, name: str | None = None) -> Tensor:
     """`reshape` to the shape of `other`."""
     return reshape(x, other.shape if other.spec.is_static else shape(other), name=name)
@@ -84,11 +94,11 @@ def permute(input: Tensor, *axes: Any, dims: Any = None) -> Tensor:
     return transpose(input, as_list(_listed(axes, dims)))
 
 
-def swapaxes(x: Tensor, perm: Any, *other: int, name: str | None = None) -> Tensor:
-    """Swaps two axes. Given a list of all of them, it is `transpose`."""
-    if other:
+def transpose(x: Tensor, perm: Any, *other: Any, name: str | None = None) -> Tensor:
+    """Reorders the axes, so that axis `i` is the old axis `perm[i]`, or swaps two given axes."""
+    if other and isinstance(perm, Integral):
         return moveaxis(x, [perm, *other], [*other, perm], name=name)
-    return transpose(x, perm, name=name)
+    return manipulation.transpose(x, perm, *other, name=name)
 
 
 class _Members(Tensor):

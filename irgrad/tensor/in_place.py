@@ -14,6 +14,7 @@ from irgrad.frontend.recording import locating
 from irgrad.frontend.tensor import Tensor
 from irgrad.tensor import (
     arithmetic,
+    conversions,
     creation,
     diagonals,
     distributions,
@@ -198,6 +199,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "copy_": copy_,
     "set_value": set_value,
     "apply_": in_place(handles.members()["apply"]),
+    "resize_": in_place(conversions.resize, retype),
     "fill_diagonal_": in_place(diagonals.fill_diagonal),
     "fill_diagonal_tensor_": in_place(diagonals.fill_diagonal_tensor),
 }

@@ -145,6 +145,7 @@ def matrix_transpose(x: Value) -> Value:
     return x.mT
 
 
+@viewing
 @operation
 def t(input: Value) -> Value:
     """The transpose of a matrix. A vector or a number stays as it is."""

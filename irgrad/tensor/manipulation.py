@@ -31,7 +31,6 @@ __all__ = [
     "squeeze",
     "stack",
     "tile",
-    "transpose",
     "unbind",
     "unsqueeze",
     "unstack",

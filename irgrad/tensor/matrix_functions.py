@@ -46,6 +46,12 @@ def _identity_like(x: Value) -> Value:
     return offsets_of(x).equal(0).astype(x.dtype)
 
 
+def _largest(values: Value) -> Value:
+    """Along the last axis, or 0 if that is empty."""
+    lead = (0,) * (values.rank - 1)
+    return values.pad((*lead, 1), (*lead, 0)).max([values.rank - 1])
+
+
 @operation
 def matrix_power(x: Value, n: int) -> Value:
     """The product of `n` copies of a square matrix, or of its inverse if `n` is negative."""
@@ -63,7 +69,7 @@ def matrix_exp(x: Value) -> Value:
     """The exponential of a square matrix: a series for a fraction of it, squared repeatedly."""
     require_factorable(x, square=True)
     wide = x.astype(FLOAT64)
-    norm = abs(wide.stop_gradient()).sum([x.rank - 2]).max([x.rank - 2])
+    norm = _largest(abs(wide.stop_gradient()).sum([x.rank - 2]))
     halvings = frexp(norm)[1].maximum(0)
     small, identity = scaled(wide, ldexp(norm.full_like(1), -halvings)), _identity_like(wide)
 
@@ -97,11 +103,6 @@ def multi_dot(x: Sequence[Value]) -> Value:
             raise ShapeError(f"cannot multiply {left.spec} and {right.spec}")
     result = contract([(y, [at, at + 1]) for at, y in enumerate(matrices)], [0, len(chain)])
     return result.reshape([*chain[0].sizes[:-1], *chain[-1].sizes[1:]] or [1])
-
-
-def _largest(values: Value) -> Value:
-    lead = (0,) * (values.rank - 1)
-    return values.pad((*lead, 1), (*lead, 0)).max([values.rank - 1])
 
 
 def _count_above(values: Value, bounds: Any) -> Value:

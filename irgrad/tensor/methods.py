@@ -66,7 +66,6 @@ _OTHERS = {
     "detach": creation.detach,
     "fill_diagonal_tensor": diagonals.fill_diagonal_tensor,
     "split_with_sizes": manipulation.split,
-    "transpose": conversions.swapaxes,
     "lod_level": property(lod_level),
     "T": property(lambda x: manipulation.transpose(x, range(x.ndim)[::-1])),
     "mT": property(lambda x: manipulation.moveaxis(x, -1, -2)),

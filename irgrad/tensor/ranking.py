@@ -1,16 +1,21 @@
-"""Elements chosen by their rank: the largest few, medians, quantiles and modes. Each sorts."""
+"""Elements chosen by their rank: the largest few, medians, quantiles and modes."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from irgrad.dialects.builder import Builder
+from irgrad.dialects.control import loop
+from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64
+from irgrad.dialects.ordering import sort_keys
+from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64, widened
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.frontend.recording import operation
 from irgrad.tensor.arithmetic import lerp
 from irgrad.tensor.binning import searchsorted
+from irgrad.tensor.creation import counting
 from irgrad.tensor.manipulation import moveaxis, narrow
 from irgrad.tensor.ordering import along_last_axis, argsort, pick
 from irgrad.tensor.promotion import as_float, constant
@@ -18,6 +23,9 @@ from irgrad.tensor.reductions import argmax
 from irgrad.tensor.sizes import product, replaced, to_axes, to_axis, to_size
 
 __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile", "topk"]
+
+_FEW = 32
+"""So many passes over a row cost less than sorting it."""
 
 
 class Ranked(NamedTuple):
@@ -33,10 +41,35 @@ def _require_rank(k: Any, least: int, x: Value, axis: int) -> None:
         raise ShapeError(f"needs k from {least} to the size of axis {axis} of {x.spec}, not {k}")
 
 
+def _one_by_one(rows: Value, count: int, descending: bool) -> Value:
+    """The start of `argsort`. Each trip finds the least element that comes after the last one."""
+    keys = sort_keys(rows.stop_gradient().astype(widened(rows.dtype)))
+    keys, last, limits = ~keys if descending else keys, (rows.rank - 1,), np.iinfo(keys.dtype)
+
+    def find_next(key: Value, place: Value, _: Value) -> list[Value]:
+        key, places = spread(key, last, keys), keys.positions(*last)
+        is_left = (keys > key) | keys.equal(key) & (places > spread(place, last, keys))
+        key = is_left.where(keys, limits.max).min(last)
+        is_next = is_left & keys.equal(spread(key, last, keys))
+        place = is_next.where(places, np.iinfo(INT64).max).min(last)
+        return [key, place, place]
+
+    builder = cast(Builder, rows.emitter)
+    start = builder.full(rows.sizes[:-1], limits.min, keys.dtype)
+    found = loop(builder, find_next, [start, start.full_like(-1, INT64)], [counting(count)])
+    return moveaxis(found[-1], 0, -1)
+
+
 def _with_ranks(x: Value, axis: int, first: Any, count: Any, descending: bool = False) -> Value:
-    return along_last_axis(
-        axis, x, lambda rows: narrow(argsort(rows, -1, descending), rows.rank - 1, first, count)
-    )
+    """Where the elements of `count` ranks from `first` are."""
+
+    def on_rows(rows: Value) -> Value:
+        stop, length = first + count, rows.shape[-1]
+        are_few = isinstance(stop, int) and isinstance(length, int) and stop <= _FEW < length
+        order = _one_by_one(rows, stop, descending) if are_few else argsort(rows, -1, descending)
+        return narrow(order, rows.rank - 1, first, count)
+
+    return along_last_axis(axis, x, on_rows)
 
 
 def _one_each(x: Value, indices: Value, axis: int, keepdim: bool) -> Ranked:

@@ -36,7 +36,7 @@ def _angle(y: Value, x: Value) -> Value:
 
 
 def _other_side(x: Value) -> Value:
-    return ((1 - x) * (1 + x)).sqrt()
+    return (1 - x).sqrt() * (1 + x).sqrt()
 
 
 @operation

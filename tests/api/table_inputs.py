@@ -31,4 +31,5 @@ INPUTS = {
     "distinct": np.array([[3, 0], [1, 2], [2, 3]]),
     "points": np.array([[2, 1], [0, 3], [2, 1]]),
     "mask": _rng.random((3, 4)) < 0.5,
+    "long": _rng.normal(size=(2, 70)),
 }

@@ -224,6 +224,7 @@ def test_values_under_two_name_guards_stay_distinct(exe):
     [
         "../README.md",
         "static-api.md",
+        "tensor-api.md",
         "control-flow.md",
         "layers.md",
         "custom-ops.md",

@@ -82,6 +82,15 @@ REDUCTIONS = [
 ]
 
 RANKS = [
+    Row(
+        "paddle.topk(long, 3), paddle.kthvalue(long, 2)[1]",
+        "-np.sort(-long)[:, :3], np.argsort(-long)[:, :3], np.argsort(long)[:, 1]",
+    ),
+    Row(
+        "paddle.topk(gaps.tile([1, 20]), 25)[1]",
+        "np.argsort(-np.nan_to_num(np.tile(gaps, 20), nan=9), stable=True)[:, :25]",
+        differs="Paddle orders ties in its own way",
+    ),
     Row("paddle.topk(x, 2)", "-np.sort(-x)[:, :2], np.argsort(-x)[:, :2]"),
     Row(
         "paddle.topk(x, 1, 0, False).values, paddle.msort(x)",
@@ -297,6 +306,16 @@ DIAGONALS = [
 ]
 
 SHAPES = [
+    Row(
+        "x.reshape(4, 3), v.expand(2, 4), paddle.ones(2, 3), paddle.transpose(cube, 0, 1)",
+        "x.reshape(4, 3), np.tile(v, (2, 1)), np.ones((2, 3)), cube.swapaxes(0, 1)",
+    ),
+    Row(
+        "x.clone().resize_([2, 2]), w.clone().resize_([5], True)",
+        "x[0].reshape(2, 2), np.pad(w, (0, 2))",
+        order=0,
+        static=False,
+    ),
     Row(
         "paddle.cat([x, y]), paddle.hstack([x, y]), paddle.hstack([v, w])",
         "np.vstack([x, y]), np.hstack([x, y]), np.hstack([v, w])",

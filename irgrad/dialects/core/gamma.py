@@ -73,7 +73,7 @@ def lgamma(x: Value) -> Value:
     positive = _positive_lgamma(size, 15 if x.dtype == FLOAT32 else 28)
     sine = (abs(wide - wide.round()) * math.pi).sin()
     reflected = math.log(math.pi) - sine.log() - size.log() - positive
-    is_infinite = size.equal(math.inf)
+    is_infinite = size.equal(math.inf) | (wide < 0) & sine.equal(0)
     return is_infinite.where(math.inf, (wide < 0).where(reflected, positive)).astype(x.dtype)
 
 

@@ -7,6 +7,13 @@ from irgrad.dialects.routines.routine import Routine
 Arrays = tuple[np.ndarray, ...]
 
 
+def _finite(a: np.ndarray) -> np.ndarray:
+    """LAPACK's search for singular values may never end on anything else."""
+    if not np.isfinite(a).all():
+        raise ValueError("the matrix holds NaN or infinity")
+    return a
+
+
 @Routine
 def inv(a: np.ndarray) -> Arrays:
     return (np.linalg.inv(a),)
@@ -14,7 +21,7 @@ def inv(a: np.ndarray) -> Arrays:
 
 @Routine
 def pinv(a: np.ndarray, rcond: float) -> Arrays:
-    return (np.linalg.pinv(a, rcond),)
+    return (np.linalg.pinv(_finite(a), rcond),)
 
 
 @Routine
@@ -37,7 +44,7 @@ def cofactors(a: np.ndarray) -> Arrays:
     try:
         return (np.linalg.det(a)[..., None, None] * np.linalg.inv(a).mT,)
     except np.linalg.LinAlgError:  # a singular matrix has cofactors too
-        u, values, vh = np.linalg.svd(a)
+        u, values, vh = np.linalg.svd(_finite(a))
         others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(-1)
         sign = np.sign(np.linalg.det(u @ vh))
         return ((u * (sign[..., None] * others)[..., None, :]) @ vh,)
@@ -55,9 +62,7 @@ def eigh(a: np.ndarray) -> Arrays:
 
 @Routine
 def svd(a: np.ndarray, full: bool) -> Arrays:
-    if not np.isfinite(a).all():  # LAPACK may never return
-        raise ValueError("the matrix holds NaN or infinity")
-    return np.linalg.svd(a, full)
+    return np.linalg.svd(_finite(a), full)
 
 
 @Routine
