@@ -18,7 +18,7 @@ from irgrad.dialects.value import Value
 from irgrad.passes.estimates import even_part, typical
 from irgrad.passes.rewriting import FunctionPass, Rewriter
 from irgrad.passes.schedule.parts import terms_per_gpu_part
-from irgrad.passes.targets import Gpu, find_machine
+from irgrad.passes.targets import Gpu, Target, find_machine
 
 TASK_ELEMENTS = 16384
 """About how many elements make it worth a task's overhead."""
@@ -42,17 +42,18 @@ class SplitReductions(FunctionPass):
     target: str = "host"
 
     def apply_to(self, function: FuncOp) -> None:
-        gpu = find_machine(self.target)
-        choose = partial(terms_per_gpu_part, gpu=gpu) if isinstance(gpu, Gpu) else _terms_per_part
-        _Splitter(function, choose).run()
+        _Splitter(function, find_machine(self.target)).run()
 
 
 class _Splitter(Rewriter):
     moves_ops = True
 
-    def __init__(self, function: FuncOp, choose: Callable[[FoldOp], int | None]) -> None:
+    def __init__(self, function: FuncOp, machine: Target | Gpu) -> None:
         super().__init__(function)
-        self.choose = choose
+        self.on_cpu = isinstance(machine, Target)
+        self.choose: Callable[[FoldOp], int | None] = _terms_per_part
+        if isinstance(machine, Gpu):
+            self.choose = partial(terms_per_gpu_part, gpu=machine)
 
     def rewrite(self, op: TensorOp) -> Value | None:
         if not isinstance(op, FoldOp) or (terms := self.choose(op)) is None:
@@ -69,8 +70,10 @@ class _Splitter(Rewriter):
         """The axes before the one that is cut become axes of the partial result."""
         over, shape = op.attrs["over"], op.spec.shape
         cut = len(over) - 1
-        while cut > 0 and isinstance(over[cut], int) and over[cut] <= terms:
-            terms //= over[cut]
+        # Parts of a tiled product are large, so it takes an open axis whole, and guesses its size.
+        guesses = self.on_cpu and isinstance(op, ContractOp) and op.column_axis is not None
+        while cut > 0 and (guesses or isinstance(over[cut], int)) and typical(over[cut]) <= terms:
+            terms //= typical(over[cut])
             cut -= 1
         length = _part_length(over[cut], terms)
         parts = (*over[:cut], ceildiv(over[cut], length))

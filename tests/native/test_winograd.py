@@ -93,12 +93,26 @@ def test_halves_are_transformed_in_float32(everywhere):
     check_compiled(module, arrays)
 
 
-@pytest.mark.parametrize("shape", [(1, 16, 150, 41), (1, 16, 9, 203), (37, 32, 13, 13)])
-def test_a_sum_in_parts(shape):
+@pytest.mark.parametrize(
+    "shape", [(1, 16, 150, 41), (1, 16, 9, 203), (37, 32, 13, 13), (99, 80, 3, 3)]
+)
+def test_tall_wide_and_tiny_images(shape):
     rng = np.random.default_rng(0)
     arrays = [rng.normal(size=each).astype("float32") for each in (shape, (32, shape[1], 3, 3))]
     module, arrays = with_gradient(build(convolve, *arrays), arrays)
     assert count_marked(module) >= 2
+    check_compiled(module, arrays)
+
+
+def test_parts_of_an_image_of_open_size_are_whole_rows():
+    arrays = [np.ones(each, "float32") for each in ((2, 32, 9, 9), (32, 32, 3, 3))]
+    module = build(convolve, *arrays, open_axes=[(0, 0), (0, 2), (0, 3)])
+    module, arrays = with_gradient(module, arrays)
+    module = symbolic(module, arrays)
+    assert count_marked(module) == 3
+    assert "tensor<?x3x3x32x1x32xf32, [#core.extent<n0>]>" in str(
+        module.apply("layout,winograd,split-reductions")
+    )
     check_compiled(module, arrays)
 
 

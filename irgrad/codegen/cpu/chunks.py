@@ -62,6 +62,11 @@ class ChunkWriter(ProductWriter):
 
         self.function.loop(start, stop, step, [], body, False)
 
+    def divided(self, index: Integer, size: int) -> tuple[Integer, Integer]:
+        """The quotient and the remainder."""
+        quotient = self.function.floordiv(index, size)
+        return quotient, self.function.subtract(index, self.function.multiply(quotient, size))
+
     def moved(self, pointer: Ref, *terms: tuple[Integer, int]) -> Ref:
         """`pointer` moved on by some indices, each times its step."""
         function = self.function

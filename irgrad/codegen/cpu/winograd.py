@@ -51,13 +51,13 @@ class WinogradWriter(ChunkWriter):
             raise IRError("is scheduled for Winograd's method, but is no convolution")
         self.open_task(task)
         self._lay_out(convolution)
-        is_one_chunk = all(
+        self.has_one_sum = all(
             isinstance(extent, int) and extent <= self.chunk.get(name, 1)
             for name, extent in self.loop.axes.items()
         )
 
         def add_product() -> None:
-            if not is_one_chunk:
+            if not self.has_one_sum:
                 self._transform_other()
             self._transform_image()
             self._multiply()
@@ -66,7 +66,7 @@ class WinogradWriter(ChunkWriter):
             self.for_each_chunk(list(self.loop.axes), add_product)
             self._for_each_strip(self.result, self._finish_strip)
 
-        if is_one_chunk:
+        if self.has_one_sum:  # so the chunks share their filter
             self.symbols.update(dict.fromkeys(self.loop.axes, 0))
             self._transform_other()
         self.for_each_chunk(list(self.launch.axes), write_result)
@@ -278,43 +278,64 @@ class WinogradWriter(ChunkWriter):
 
     def _prefetch_share(self, point: Integer) -> None:
         """Memory is idle during the products, so each asks for some of what is needed next."""
-        function, (height, width) = self.function, self.image.plane
-        rows, columns = self.chunk[self.image.lead] * self.chunk[height], self.chunk[width]
-        has_whole_rows = isinstance(extent := self.spans[width].extent, int) and extent <= columns
-        down, across = (rows, 0) if has_whole_rows else (0, columns)
         image, other = map(ops_behind, self.loop.yielded)
+        if not self.is_gradient and not self.has_one_sum:  # then the filter is the most to read
+            self._prefetch(other, self.other, point, lead=self.chunk[self.other.lead])
+            return
+        lead, (height, width) = self.image.lead, self.image.plane
+        extent, columns = self.spans[width].extent, self.chunk[width]
+        has_whole_rows = isinstance(extent, int) and extent <= columns
+        down, across = (
+            (self.chunk[lead] * self.chunk[height], 0) if has_whole_rows else (0, columns)
+        )
+        overlap = self.points[0] - self.tile[height]
+        self._prefetch(image, self.image, point, down=down + overlap, across=across)
+        if self.is_gradient:
+            self._prefetch(other, self.other, point, down=down, across=across)
+        else:
+            self._prefetch(self.launch.body.ops, self.result, point)
 
-        def write_place(place: Integer) -> None:
-            row = function.floordiv(place, columns)
-            column = function.subtract(place, function.multiply(row, columns))
-            overlap = self.points[0] - self.tile[height]
-            ahead = function.add(column, across)
-            self._prefetch(image, self.image, function.add(row, down + overlap), ahead)
-            if self.is_gradient:
-                self._prefetch(other, self.other, function.add(row, down), ahead)
-            else:
-                self._prefetch(self.launch.body.ops, self.result, row, column)
+    def _prefetch(
+        self,
+        ops: Iterable[Operation],
+        matrices: _Matrices,
+        point: Integer,
+        *,
+        lead: int = 0,
+        down: int = 0,
+        across: int = 0,
+    ) -> None:
+        """One point's share of what `ops` touch in a chunk that lies some way from this one."""
+        function, (height, width) = self.function, matrices.plane
+        accesses = [op for op in ops if isinstance(op, AccessOp) and op.row is None]
+        streams = [op for op in accesses if stride(op.attrs["at"], width) not in (0, None)]
+        symbols = self.symbols | {name: span.start for name, span in self.spans.items()}
+        # Each line of the chunk is cut into runs, so that most addresses cost one addition.
+        points, lines = math.prod(self.points), self.chunk[matrices.lead] * self.chunk[height]
+        runs = max(points // lines, 1)
+        length, share = -(-self.chunk[width] // runs), -(-lines * runs // points)
 
-        share = -(-rows * columns // math.prod(self.points))
+        def write_run(number: Integer) -> None:
+            line, run = self.divided(number, runs)
+            plane, row = self.divided(line, self.chunk[height])
+            for name, own, offset in ((height, row, down), (matrices.lead, plane, lead)):
+                if name is not None:
+                    symbols[name] = function.add(function.add(symbols[name], offset), own)
+            left = function.add(
+                function.add(symbols[width], across), function.multiply(run, length)
+            )
+            self.repeat(0, length, 1, lambda place: write_place(function.add(left, place)))
+
+        def write_place(column: Integer) -> None:
+            for op in streams:
+                first = self.address(op, symbols | {width: column})
+                for at in range(0, matrices.row_size, LINE_BYTES // self.dtype.itemsize):
+                    self.prefetch(
+                        self.moved(first, (at, 1)), 2 if lead else 1, isinstance(op, StoreOp)
+                    )
+
         first = function.multiply(point, share)
-        self.repeat(first, function.add(first, share), 1, write_place)
-
-    def _prefetch(self, ops: Iterable[Operation], matrices: _Matrices, *offsets: Integer) -> None:
-        """What `ops` touch at one place, at some distance from the chunk's first."""
-        function, symbols = self.function, self.symbols.copy()
-        symbols.update((name, span.start) for name, span in self.spans.items())
-        for name, offset in zip(matrices.plane, offsets, strict=True):
-            symbols[name] = function.add(symbols[name], offset)
-        for op in ops:
-            if not isinstance(op, AccessOp) or op.row is not None:
-                continue
-            if stride(op.attrs["at"], matrices.plane[1]) in (0, None):
-                continue
-            for at in range(0, matrices.row_size, LINE_BYTES // self.dtype.itemsize):
-                self.prefetch(
-                    self.moved(self.address(op, symbols), (at, 1)),
-                    to_write=isinstance(op, StoreOp),
-                )
+        self.repeat(0, share, 1, lambda own: write_run(function.add(first, own)))
 
     def _finish_strip(self, top: Integer, first: Ref) -> None:
         """Transforms a row of the result's tiles back, and applies the rest of the kernel."""

@@ -31,9 +31,11 @@ LONGEST_SUM = 32
 """How many terms are summed before they are added to the rest, which bounds the error too."""
 BLOCK_BYTES = 256
 """Of the channels in a chunk, and of the columns in a task."""
+STREAMED_CHANNELS = 16
+"""Of a filter that is too large to hold. So few leave room for many tiles, which share the cost."""
 CHUNK_TILES = 12
 """Enough for a register tile. More would only push each other out of the first cache."""
-TASK_TILES = range(32, 257)
+TASK_TILES = range(16, 257)
 """Each task transforms the filter anew, which this many tiles make cheap."""
 LEAST_TASKS = 4
 TRANSFORM_CYCLES = 3
@@ -74,7 +76,7 @@ class Convolution:
         )
         if not len(slides) == len(set(kept)) == len(set(folded)) == 2:
             return None
-        is_gradient = all(sizes[name] in (2, 3) for name in kept)
+        is_gradient = list(summed)[-1] in folded  # or the sum would end with the channels
         places, taps = (folded, kept) if is_gradient else (kept, folded)
         *others, column = space
         rows = [x for x in others if x not in (*kept, *other_reads) and sizes[x] != 1]
@@ -139,8 +141,13 @@ def plan(convolution: Convolution, target: Target, itemsize: int) -> Plan:
     channels, columns = map(convolution.size, (convolution.channel, convolution.column))
     channel_vectors, column_vectors = -(-channels // lanes), -(-columns // lanes)
     most = BLOCK_BYTES // target.vector_bytes
-    # A gradient's task holds all its results at all points, so it takes fewer channels.
-    depth = even_part(channel_vectors, most // 2 if convolution.is_gradient else most) * lanes
+    # A filter that fits one chunk is transformed once for all the chunks of a task.
+    shares_filter = channel_vectors <= most and not convolution.has_phases
+    if convolution.is_gradient:  # its tasks are blocks of channels by columns
+        held = most if channel_vectors * column_vectors >= LEAST_TASKS * most**2 else most // 2
+    else:
+        held = most if shares_filter else STREAMED_CHANNELS // lanes
+    depth = even_part(channel_vectors, held) * lanes
     width = even_part(column_vectors, most) * lanes
     channel_blocks, column_blocks = -(-channels // depth), -(-columns // width)
     tiles = math.prod(counts)
@@ -148,7 +155,7 @@ def plan(convolution: Convolution, target: Target, itemsize: int) -> Plan:
 
     if convolution.is_gradient:  # whole rows come from memory quicker
         chunk, task = _box(counts, min(max(counts[-1], LONGEST_SUM // 2), LONGEST_SUM)), counts
-    elif channel_blocks == 1 and not convolution.has_phases:  # a task's chunks share its filter
+    elif shares_filter:
         chunk, task = _box(counts, CHUNK_TILES), _box(counts, wanted)
     else:
         elements = target.second_cache * 3 // 4 // (points * itemsize)
