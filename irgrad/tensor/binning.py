@@ -124,10 +124,8 @@ def _bins_of(x: Value, edges: Value) -> Value:
     """The last bin holds both its edges. What lies outside gets a negative number."""
     count = edges.size(0) - 1
     x, last = unify(x, narrow(edges, 0, count, 1))
-    bins = searchsorted(edges, x, right=True).minimum(
-        filled_with_size(x.full_like(0, INT64), count)
-    )
-    return (x <= last).where(bins - 1, -1)
+    passed = searchsorted(edges, x, right=True)
+    return (x <= last).where(passed.minimum(filled_with_size(passed, count)) - 1, -1)
 
 
 def _binned(columns: list[Value], edges: list[Value], weights: Any, density: bool) -> Value:

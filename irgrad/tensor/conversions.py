@@ -1,4 +1,4 @@
-"""Reads a tensor as another dtype or shape, moves it, and makes new ones like it."""
+"""Reads a tensor as another dtype or shape, and makes new ones like it."""
 
 from collections.abc import Callable
 from numbers import Integral

@@ -17,16 +17,14 @@ from irgrad.tensor import (
     conversions,
     creation,
     diagonals,
-    distributions,
     elementary,
     handles,
     incomplete_gamma,
-    random,
     special,
     trigonometry,
 )
 from irgrad.tensor.aliases import ALIASES
-from irgrad.tensor.inspection import finfo, iinfo
+from irgrad.tensor.fillers import FILLERS
 from irgrad.tensor.manipulation import expand_as
 
 
@@ -58,9 +56,8 @@ def overwrite(x: Tensor, new: Tensor) -> Tensor:
 def retype(x: Tensor, new: Tensor) -> Tensor:
     """As `overwrite`, for a `new` of any shape and dtype. The views of `x` stay as they are."""
     if not in_dynamic_mode():
-        raise ShapeError("a tensor of a program keeps its shape and dtype: drop the underscore").at(
-            caller_location()
-        )
+        message = "a tensor of a program keeps its shape and dtype: drop the underscore"
+        raise ShapeError(message).at(caller_location())
     _require_writable(x)
     version = version_of(x) + 1
     if x._view is not None:
@@ -86,7 +83,6 @@ def in_place(
     function: Callable[..., Tensor], put: Callable[[Tensor, Tensor], Tensor] = overwrite
 ) -> Callable[..., Tensor]:
     """The form of a function that puts its result in its first argument."""
-    function = getattr(function, "without_out", function)
 
     @wraps(function)
     def call(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -113,86 +109,32 @@ def set_value(x: Tensor, value: Any) -> None:
         creation.assign(new, x)
 
 
-def _filler(name: str, make: Callable[..., Tensor], contents: str) -> Callable[..., Tensor]:
-    """Such a write does not read the old value, so a parameter may take it outside `no_grad`."""
-
-    @wraps(make)
-    def fill(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return creation.assign(make(x, *args, **kwargs), x)
-
-    fill.__name__ = fill.__qualname__ = name
-    fill.__doc__ = f"Fills `x` with {contents}, and returns it."
-    return fill
-
-
-def _uniform_like(
-    x: Tensor, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None
-) -> Tensor:
-    return random.uniform(x.shape, x.dtype, min, max, seed)
-
-
-def _normal_like(x: Tensor, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> Tensor:
-    return random.randn(x.shape, x.dtype) * std + mean
-
-
-def _full_like(x: Tensor, value: Any) -> Tensor:
-    return creation.full_like(x, value)
-
-
-def _log_normal_like(
-    x: Tensor, mean: float = 1.0, std: float = 2.0, name: str | None = None
-) -> Tensor:
-    return _normal_like(x, mean, std).exp()
-
-
-def _bernoulli_like(x: Tensor, p: Any = 0.5, name: str | None = None) -> Tensor:
-    return distributions.bernoulli(x, p)
-
-
-def _integers_like(x: Tensor, from_: int = 0, to: int | None = None) -> Tensor:
-    if to is None:  # as many as the dtype holds exactly
-        to = int(2 / finfo(x.dtype).eps) if x.spec.is_float else iinfo(x.dtype).max
-    return random.randint_like(x, from_, to)
-
-
 def where_(condition: Tensor, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """As `where`, but changes `x`, and returns it."""
     return overwrite(x, arithmetic.where(condition, x, y))
 
 
-_FILLERS: dict[str, tuple[Callable[..., Tensor], str]] = {
-    "fill_": (_full_like, "one number"),
-    "zero_": (creation.zeros_like, "zeros"),
-    "uniform_": (_uniform_like, "uniform numbers"),
-    "normal_": (_normal_like, "normal numbers"),
-    "log_normal_": (_log_normal_like, "the exponentials of normal numbers"),
-    "bernoulli_": (_bernoulli_like, "ones, each with the chance `p`, and zeros"),
-    "random_": (_integers_like, "whole numbers from `from_` to below `to`"),
-    "exponential_": (distributions.exponential, "waiting times at the rate `lam`"),
-    "geometric_": (distributions.geometric, "waiting times, of which `probs` are below 1"),
-    "cauchy_": (distributions.cauchy, "Cauchy numbers"),
-}
-
 _POINTWISE = (arithmetic, elementary, trigonometry, special, incomplete_gamma)
 _OTHERS = """
-    addmm baddbmm bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
-    bitwise_xor copysign cumprod cumsum equal greater_equal greater_than index_add index_fill
-    index_put ldexp less_equal less_than logical_and logical_not logical_or logical_xor masked_fill
-    masked_scatter nan_to_num not_equal put_along_axis renorm scatter scatter_add tril triu
+    addmm baddbmm bitwise_left_shift bitwise_right_shift copysign cumprod cumsum equal greater_equal
+    greater_than index_add index_fill index_put ldexp less_equal less_than logical_and logical_not
+    logical_or logical_xor masked_fill masked_scatter nan_to_num not_equal put_along_axis renorm
+    scatter scatter_add tril triu
 """
+_WITHOUT_OUT = ("bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor")
 _RETYPING = ("cast", "flatten", "reshape", "squeeze", "t", "transpose", "unsqueeze")
 
 
-def derive(functions: Mapping[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+def derive(functions: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
     """The in-place functions that go with the public `functions`, by name."""
     names = {name for module in _POINTWISE for name in module.__all__} - {"add_n", "where"}
     derived = {f"{name}_": in_place(functions[name]) for name in sorted({*names, *_OTHERS.split()})}
+    derived |= {f"{name}_": in_place(functions[name].without_out) for name in _WITHOUT_OUT}
     derived |= {f"{name}_": in_place(functions[name], retype) for name in _RETYPING}
     derived |= {
         f"{new}_": derived[f"{old}_"] for new, old in ALIASES.items() if f"{old}_" in derived
     }
-    derived |= {name: _filler(name, *filler) for name, filler in _FILLERS.items()}
-    return derived | {"where_": where_}
+    return derived | FILLERS | {"where_": where_}
 
 
 METHODS: dict[str, Callable[..., Any]] = {

@@ -140,6 +140,18 @@ ROWS = [
         "ints.view('int32'), ints.view('uint8').view('int16'), ints.astype('int32').view('int64')",
         "ints.view('i4'), ints.view('i2'), ints.astype('i4').view('i8')",
     ),
+    Row("x.exp(), x.expm1(), x.sin(), x.cos(), x.tan(), x.sinh(), x.cosh(), x.tanh(), x.erf()"),
+    Row(
+        "[f(positive) for f in (paddle.log, paddle.log1p, paddle.log2, paddle.log10, paddle.rsqrt)]"
+    ),
+    Row("x.abs(), x.sign(), x.floor(), x.ceil(), x.trunc(), (x * 9).round(), x.round(1)", order=1),
+    Row("x % y, x // y, ints % (small + 1), ints // 5, positive**y, small**2", order=1),
+    Row("ints / 4", "ints / 4", in_float32="Paddle ignores the default dtype"),
+    Row(
+        "runs.view('int32'), runs.int().view('int64')",
+        "runs.view('i4'), runs.astype('i4').view('i8')",
+    ),
+    Row("x.maximum(y), x.minimum(v), x.scale(2.0, 0.5, False), paddle.add_n([x, y])"),
 ]
 
 test_row, test_row_as_in_paddle = Table(INPUTS, ROWS, {"special": special}).tests()

@@ -29,6 +29,10 @@ HELPERS = {
 }
 
 REDUCTIONS = [
+    Row("cube.sum([0, 2], keepdim=True), mask.sum(), x.mean(0), x.var(1, False), x.std()"),
+    Row("x.max(1), x.amin(0, True), x.argmax(), x.argmin(1, True, 'int32'), x.logsumexp(0)"),
+    Row("mask.any(1), mask.all(), x.cumsum(1), small.cumsum(), x.sort(0, True), x.argsort()"),
+    Row("x.norm(), x.norm(1, 0), x.norm(np.inf, 1, True), paddle.linalg.vector_norm(x, 4.0)"),
     Row(
         "paddle.prod(x), paddle.prod(cube, [0, 2], True)",
         "x.prod(), cube.prod((0, 2), keepdims=True)",
@@ -135,6 +139,7 @@ RANKS = [
 ]
 
 BINS = [
+    Row("runs.unique(True, True, True), ints.nonzero(), x.masked_select(mask)"),
     Row(
         "paddle.searchsorted(rising, x), paddle.searchsorted(rising, rising, True, True)",
         "rising.searchsorted(x), rising.searchsorted(rising, 'right')",

@@ -79,6 +79,34 @@ def test_neighbours_are_sampled_by_weight_without_repeats():
     np.testing.assert_allclose(found.bincount().numpy()[5:], [500, 2000, 1500, 1], 0.15)
 
 
+IN_PLACE = {
+    "x": "abs acos asin asinh atan atanh cos digamma erf erfinv expm1 frac gammaln i0 "
+    "lgamma log log2 log10 logit nan_to_num neg sin sinc sinh square tan tanh tril triu trunc",
+    "x, x + 1": "copysign div equal floor_divide floor_mod gammainc gammaincc greater_equal "
+    "greater_than hypot ldexp less less_equal logical_and logical_or mul not_equal pow sub",
+    "i, i + 1": "bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift gcd lcm",
+    "x, 1": "cumprod cumsum multigammaln polygamma",
+    "x, x, x": "addmm lerp",
+    "x, x > 0.3, x + 1": "masked_scatter",
+    "x, i, x + 1": "scatter",
+    "x, i, 0, x + 1": "index_add",
+    "x, i, 0, 2.0": "index_fill",
+    "x, (i,), x + 1": "index_put",
+    "x, 0, i[None], x": "scatter_add",
+    "x, 2, 0, 0.5": "renorm",
+}
+
+
+@pytest.mark.parametrize("arguments", IN_PLACE)
+def test_an_in_place_form_puts_the_result_in_its_first_argument(arguments):
+    for name in IN_PLACE[arguments].split():
+        tensors = {"x": paddle.to_tensor(MATRIX / 4), "i": paddle.to_tensor([1, 0])}
+        first, *others = eval(f"[{arguments}]", tensors)
+        expected = getattr(paddle, name)(first, *others).astype(first.dtype).numpy()
+        assert getattr(paddle, f"{name}_")(first, *others) is first
+        np.testing.assert_allclose(first.numpy(), expected, 1e-6, err_msg=name)
+
+
 def test_a_change_of_shape_in_place_keeps_the_views():
     x = paddle.zeros([2, 3])
     row = x[1]
@@ -151,6 +179,12 @@ def test_an_imported_array_is_copied(take):
     x = take(array.T)
     array[:] = 0
     np.testing.assert_array_equal(x.numpy(), MATRIX.T, strict=True)
+
+
+def test_each_tensor_class_has_its_dtype():
+    kinds = ["Bool", "Byte", "Char", "Short", "Int", "Long", "Half", "BFloat16", "Float", "Double"]
+    made = [getattr(paddle, f"{kind}Tensor")([1]).dtype.name for kind in kinds]
+    assert " ".join(made) == "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
 
 
 def test_dlpack_capsules():
