@@ -116,7 +116,17 @@ def test_parts_of_an_image_of_open_size_are_whole_rows():
     check_compiled(module, arrays)
 
 
-# The worst that PyTorch 2.13 and JAX 0.10 do on these layers, for y, dx and dw, in units of 1e-7.
+def errors_of(function, arrays, convolutions):
+    """Of the result and each gradient, against the interpreter in float64, in units of 1e-7."""
+    module, given = with_gradient(build(function, *arrays), arrays)
+    assert count_marked(module) == convolutions
+    wide = [array.astype("float64") for array in given]
+    exact = build(function, *wide[: len(arrays)]).apply("autodiff,inline{func=f_grad}")
+    pairs = zip(module.compile()(*given), exact.interpret(*wide), strict=True)
+    return [np.linalg.norm(got - right) / np.linalg.norm(right) / 1e-7 for got, right in pairs]
+
+
+# The worst that PyTorch 2.13 and JAX 0.10 do on these layers, for y, dx and dw.
 PEER_ERRORS = (3.95, 5.55, 11.88)
 
 
@@ -125,12 +135,22 @@ def test_rounding(channels, size):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(16, channels, size, size)).clip(0).astype("float32")
     w = rng.normal(size=(channels, channels, 3, 3)).astype("float32")
-    module, arrays = with_gradient(build(convolve, x, w), [x, w])
-    assert count_marked(module) == 3
-    wide = [array.astype("float64") for array in arrays]
-    exact = with_gradient(build(convolve, *wide[:2]), wide[:2])[0].interpret(*wide)
-    errors = [
-        np.linalg.norm(got - right) / np.linalg.norm(right) / 1e-7
-        for got, right in zip(module.compile()(*arrays), exact, strict=True)
-    ]
+    errors = errors_of(convolve, [x, w], convolutions=3)
     assert np.less_equal(errors, PEER_ERRORS).all(), errors
+
+
+def test_rounding_of_a_network():
+    rng = np.random.default_rng(0)
+    shapes = [(16, 32, 16, 16), *[(32, 32, 3, 3)] * 6]
+    arrays = [rng.normal(size=shape).astype("float32") for shape in shapes]
+
+    def network(x, *filters):
+        ones, zeros = (x.emitter.full((32,), number, x.dtype) for number in (1, 0))
+        for w in filters:
+            y = convolve(x, w)
+            y = x.emitter.call("nn.batch_norm", y, ones, zeros, zeros, ones, axis=1, epsilon=1e-5)
+            x = x + y.tanh()
+        return x
+
+    # PyTorch 2.13 has 8.52 in the filters' gradients here, and JAX 0.10 has 5.37.
+    assert max(errors_of(network, arrays, convolutions=18)) <= 8.52

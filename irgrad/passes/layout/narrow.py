@@ -108,10 +108,8 @@ def conv_filter_grad(result: Shape, x: Placed, y: Placed, *, lanes: int, **geome
     is_dense = geometry["stride"][-1:] == geometry["dilation"][-1:] == (1,)
     if not is_dense or share >= _share_to_beat(y.shape, result, lanes, geometry):
         return convolutions.conv_filter_grad(result, x, y, **geometry)
-    shape, over = (
-        (*result[2:-1], inputs, taps * outputs),
-        (*y.shape[:1], *y.shape[2:-1], x.shape[-1]),
-    )
+    shape = (*result[2:-1], inputs, taps * outputs)
+    over = (y.shape[0], *y.shape[2:-1], x.shape[-1])
     *other_taps, channel, column = axes("i", shape)
     sample, *places = axes("k", over)
     lhs = patches(x, sample, tuple(places), (*other_taps, 0), channel, _one_wide(geometry))
