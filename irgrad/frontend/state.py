@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import TensorSpec
@@ -12,6 +14,7 @@ from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import declared_spec, to_dtype
 from irgrad.frontend.eager.capture import Capture
 from irgrad.frontend.eager.devices import beside, on_current_device
+from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import Slot, holding
 from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.generator import process_generator
@@ -55,6 +58,10 @@ def data(
 
 def create_tensor(dtype: Any, name: str | None = None, persistable: bool = False) -> Tensor:
     """A tensor to assign to, which takes the shape of its first value."""
+    if in_dynamic_mode():
+        tensor = tensor_of(holding(np.empty(0, to_dtype(dtype))))
+        tensor._name, tensor.persistable = name, persistable
+        return tensor
     return default_main_program().current_block().create_var(name, None, dtype, persistable)
 
 

@@ -47,7 +47,7 @@ class Tensor:
     clones of the program that made it. No gradient passes through it while `stop_gradient` is set.
     """
 
-    __array_ufunc__ = None  # makes a NumPy array on the left defer to this class's operators
+    __array_priority__ = 100  # makes a NumPy array on the left defer to this class's operators
     __hash__ = object.__hash__
 
     # Eager mode makes tensors without `__init__`, and sets only what differs from these.
@@ -136,6 +136,9 @@ class Tensor:
         if not self.ndim or self.shape[0] < 0:
             raise TypeError(f"{self!r} has no first axis of a known size")
         return self.shape[0]
+
+    def __contains__(self, element: Any) -> bool:
+        return bool(self.equal(element).any())
 
     def __iter__(self) -> Iterator[Tensor]:
         return (self[at] for at in range(len(self)))

@@ -351,7 +351,6 @@ def test_autotune_accepts_what_is_always_done(tmp_path):
 
 REFUSALS = [
     (lambda x: F.pad(x, [1, 1, 1]), ShapeError, "two amounts"),
-    (lambda x: F.pad(x, [4, 0, 0, 0], "reflect"), ShapeError, "at most 3, not by 4"),
     (lambda x: nn.Pad1D(1)(x), ShapeError, "format NCL"),
     (lambda x: F.interpolate(x), ShapeError, "either size"),
     (lambda x: F.interpolate(x, None, 0.1), ShapeError, "cannot resize"),

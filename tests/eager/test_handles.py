@@ -204,3 +204,23 @@ def test_tensors_of_the_other_mode():
     assert static.Executor().run(program, {"x": constant}, [y]) == [4]
     with pytest.raises(TypeError, match="belongs to a static program"):
         y + 1
+
+
+def test_numpy_functions_take_tensors_and_operators_give_them():
+    x = paddle.to_tensor([1.0, 4.0])
+    assert_array_equal(np.sqrt(x), np.float32([1, 2]), strict=True)
+    for mixed in (np.ones(2, "float32") * x, np.float32(1) * x, np.ones(2, "float32") < x):
+        assert isinstance(mixed, paddle.Tensor)
+    assert 4 in x and 2 not in x
+
+
+def test_a_created_tensor_takes_the_shape_of_its_first_value():
+    paddle.assign(paddle.ones([2, 1]), made := paddle.tensor.create_tensor("float32"))
+    assert made.tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize(("mode", "numpys"), [("reflect", "reflect"), ("circular", "wrap")])
+def test_padding_may_be_wider_than_the_image(mode, numpys):
+    array = np.arange(3.0).reshape(1, 1, 3)
+    padded = paddle.nn.functional.pad(paddle.to_tensor(array), [7, 4], mode)
+    assert_array_equal(padded, np.pad(array, [(0, 0), (0, 0), (7, 4)], numpys))

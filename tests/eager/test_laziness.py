@@ -296,3 +296,10 @@ def test_calls_compile_alone_where_traces_never_repeat(compiled):
         x.numpy()
     assert len(compiled) == 1
     assert_allclose(x, [0.7390851332151607] * 2)
+
+
+def test_a_tensor_too_large_for_memory_spoils_only_itself():
+    huge, small = paddle.zeros([2**25, 2**25]), paddle.ones([1])
+    assert small.item() == 1
+    with pytest.raises(MemoryError, match=r"test_laziness.py:\d+"):
+        huge.numpy()

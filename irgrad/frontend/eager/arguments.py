@@ -44,6 +44,8 @@ def describe(argument: Any, key: list[Any], tensors: list[Tensor], numbers: list
     elif kind is dict:
         key.append(tuple(argument))
         describe(list(argument.values()), key, tensors, numbers)
+    elif kind is set:
+        key.append(frozenset(argument))
     elif kind is np.ndarray:
         describe(tensor_of(admit(np.array(argument, order="C"), Loose)), key, tensors, numbers)
     else:

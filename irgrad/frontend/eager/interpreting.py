@@ -58,9 +58,9 @@ def interpret_calls(calls: list[tuple], arrays: list[np.ndarray], slots: list[Sl
             if last_user.get(place, call) is call and place not in live:
                 values.pop(place, None)
 
-    for index in live:  # NumPy gives views, and a compiled step may later write in place
-        if not isinstance(value := values[index], Exception):
-            values[index] = aligned_copy(value) if index in updated else np.array(value, order="C")
+    for callee, _, indices in needed:
+        for index in filter(live.__contains__, indices):
+            values[index] = _owned(values[index], index in updated, callee)
     for index, slot in live.items():
         if isinstance(value := values[index], Exception):
             slot.error = value
@@ -71,6 +71,16 @@ def interpret_calls(calls: list[tuple], arrays: list[np.ndarray], slots: list[Sl
     arrays.clear()
     if skipped:
         raise copy(skipped)
+
+
+def _owned(value: Any, is_updated: bool, callee: Callee) -> Any:
+    """NumPy gives views, and a compiled step may later write in place."""
+    if isinstance(value, Exception):
+        return value
+    try:
+        return aligned_copy(value) if is_updated else np.array(value, order="C")
+    except MemoryError as error:
+        return OutOfMemoryError(str(error)).at(callee.location)
 
 
 def _results_or_errors(callee: Callee, operands: list[Any]) -> Sequence[Any]:

@@ -150,6 +150,8 @@ def _become(tensor: Tensor, new: Tensor) -> None:
     if capture := thread.capture:
         capture.assign(tensor, new, keeps_graph)
         return
+    if tensor.spec.shape == (0,) and new.dtype == tensor.dtype:  # as `create_tensor` makes it
+        tensor._slot, tensor.spec = new._slot, new.spec
     if new.spec != tensor.spec:
         raise ShapeError(f"cannot assign {new.spec} to a tensor that is {tensor.spec}")
     old, slot = tensor._slot, new._slot

@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.value import Value, add_sizes
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
 from irgrad.nn.functional.geometry import spatial_axes
+from irgrad.tensor.indexing import gather
 from irgrad.tensor.manipulation import concat, flip, narrow
+from irgrad.tensor.promotion import constant
 from irgrad.tensor.sizes import larger, replaced, to_sizes
 
 __all__ = ["pad", "zeropad2d"]
@@ -33,8 +37,10 @@ def _margin(x: Value, axis: int, count: Any, mode: str, is_before: bool) -> Valu
         edge = narrow(x, axis, 0 if is_before else size - 1, 1)
         return edge.broadcast(replaced(x.sizes, axis, count))
     most = size - 1 if mode == "reflect" else size
-    if isinstance(count, int) and isinstance(most, int) and count > most:
-        raise ShapeError(f"'{mode}' pads axis {axis} of {x.spec} by at most {most}, not by {count}")
+    if isinstance(count, int) and isinstance(most, int) and count > most:  # it goes round again
+        sides, own = (count, 0) if is_before else (0, count), np.arange(size)
+        sources = np.pad(own, sides, "reflect" if mode == "reflect" else "wrap")
+        return gather(x, constant(sources[:count] if is_before else sources[size:]), axis)
     if mode == "circular":
         return narrow(x, axis, size - count if is_before else 0, count)
     return flip(narrow(x, axis, 1 if is_before else most - count, count), axis)
