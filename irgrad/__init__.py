@@ -4,6 +4,7 @@ import math as _math
 
 import numpy as _np
 
+from irgrad import amp as amp
 from irgrad import autograd as autograd
 from irgrad import callbacks as callbacks
 from irgrad import device as device
@@ -24,6 +25,11 @@ from irgrad import static as static
 from irgrad import text as text
 from irgrad import utils as utils
 from irgrad import vision as vision
+from irgrad.amp import autocast as autocast
+from irgrad.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
+from irgrad.amp import get_autocast_dtype as get_autocast_dtype
+from irgrad.amp import get_autocast_gpu_dtype as get_autocast_gpu_dtype
+from irgrad.amp import is_autocast_enabled as is_autocast_enabled
 from irgrad.distributed.parallel import DataParallel as DataParallel
 from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype

@@ -184,6 +184,7 @@ for power in (0, 1, 2, 3, 4, -1, 0.5, -0.5, 1.7):
     base = floats(37) if power in range(5) else positive(37)
     case("core.pow", f"to{power}", lambda x, y=power: x**y, each(lambda x, y=power: x**y), base)
 case("core.where", "", {}, each(lambda c, x, y: x if c else y), flags(37), *floats(2, 37))
+case("core.after", "", {}, each(lambda x, _: x), *floats(2, 37))
 case("core.stop_gradient", "", {}, each(lambda x: x), floats(5), smooth=False)
 for slope in (0.1, -0.5):
     leaky = each(lambda x, slope=slope: x if x > 0 else slope * x)

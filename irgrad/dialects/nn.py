@@ -11,6 +11,7 @@ from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.core.windows import WindowsOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, Partial, PointwiseOp, UnaryOp
+from irgrad.dialects.op import Precision
 from irgrad.dialects.specs import INT32, Axes, TensorSpec, common_shape, require_axes, require_kind
 from irgrad.dialects.value import Value
 
@@ -74,6 +75,7 @@ def _total(x: Value, axis: int) -> Value:
 
 
 class _AlongAxisOp(CompositeOp):
+    precision = Precision.FULL
     vectorize = classmethod(with_batch_axis)
 
     @staticmethod
@@ -120,6 +122,7 @@ class CrossEntropyOp(CompositeOp):
     """Minus the log-softmax of the last axis at each label. A bad label fails the whole call."""
 
     name = "nn.cross_entropy"
+    precision = Precision.FULL
     vectorize = classmethod(with_batch_axis)
 
     @staticmethod

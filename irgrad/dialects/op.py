@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, get_args, get_type_hints
@@ -47,6 +48,17 @@ _NOWHERE = UnknownLoc()
 _REQUIRED = inspect.Parameter.empty
 
 
+class Precision(Enum):
+    """What a computation asks for under mixed precision."""
+
+    HALF = auto()
+    """It is much quicker in half precision."""
+    FULL = auto()
+    """It may overflow, or lose too many digits, in anything less than float32."""
+    ANY = auto()
+    """It goes along with its operands."""
+
+
 class _PlainType(ABCMeta):
     """Passes test types all the time, which is several times slower for an abstract class."""
 
@@ -76,6 +88,8 @@ class Op(Operation, metaclass=_PlainType):
 
     traits = traits_def()
     attrs: Attrs
+    segment: object = None
+    """What it shares with the ops that the pass `recompute` repeats with it. Text omits it."""
     defaults: ClassVar[Attrs]
     region_count: ClassVar[int] = 0
     removable: ClassVar[bool] = False
@@ -273,6 +287,8 @@ def copy_op(op: Operation, values: dict[SSAValue, SSAValue]) -> Operation:
     operands = [values.get(operand, operand) for operand in op.operands]
     copy = op.make(operands, op.attrs, op.result_types, op.location, regions)
     copy.attributes.update(op.attributes)
+    if op.segment is not None:
+        copy.segment = op.segment
     values.update(zip(op.results, copy.results, strict=True))
     return copy
 
@@ -326,6 +342,7 @@ class TensorOp(Op):
     """Whether the op may also stand inside a kernel, on single elements."""
     takes_halves: ClassVar[bool] = False
     """Whether it works on float16 and bfloat16 as they are. If not, it gets them as float32."""
+    precision: ClassVar[Precision] = Precision.ANY
     takes_sizes: ClassVar[bool] = True
     """Whether an open attribute entry stands for an operand."""
     vectorize: ClassVar[Callable[..., Value | None] | None] = None

@@ -12,6 +12,7 @@ from irgrad.dialects.core import GatherOp, ScatterAddOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, LinearOp
+from irgrad.dialects.op import Precision
 from irgrad.dialects.specs import FLOAT64, INT32, INT64, TensorSpec, require_kind
 from irgrad.dialects.value import Value, filled_with_size
 
@@ -75,6 +76,7 @@ class CumsumOp(_AlongLastAxisOp, LinearOp):
     """Each element plus those before it. The totals of blocks add up in float64."""
 
     name = "core.cumsum"
+    precision = Precision.FULL
 
     @classmethod
     def infer(cls, x: TensorSpec) -> TensorSpec:

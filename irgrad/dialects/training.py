@@ -9,6 +9,7 @@ from typing import Any
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, Partial, PointwiseOp, same_shape
+from irgrad.dialects.op import Precision
 from irgrad.dialects.specs import (
     Axes,
     TensorSpec,
@@ -116,6 +117,7 @@ class BatchNormOp(TrainingOp):
     """
 
     name = "nn.batch_norm"
+    precision = Precision.FULL
 
     @staticmethod
     def infer(

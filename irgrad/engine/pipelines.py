@@ -25,12 +25,14 @@ from irgrad.passes.inline import Inline
 from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.join_products import JoinProducts
 from irgrad.passes.layout import Layout
+from irgrad.passes.mixed_precision import MixedPrecision
 from irgrad.passes.narrow_factors import NarrowFactors
 from irgrad.passes.overlap_collectives import OverlapCollectives
 from irgrad.passes.pair_factors import PairFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
 from irgrad.passes.prune import Prune
+from irgrad.passes.recompute import Recompute
 from irgrad.passes.schedule import Schedule
 from irgrad.passes.share_kernels import ShareKernels
 from irgrad.passes.simplify import Simplify
@@ -47,6 +49,8 @@ PASSES: dict[str, type[ModulePass]] = {
         Vectorize,
         Prune,
         EvalMode,
+        MixedPrecision,
+        Recompute,
         AverageGradients,
         Inline,
         Decompose,

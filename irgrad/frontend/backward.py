@@ -17,6 +17,7 @@ from irgrad.frontend.recording import recording
 from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.passes.autodiff import differentiate, feeding
+from irgrad.passes.recompute import mark_up_to
 
 
 def grad_var_name(var_name: str) -> str:
@@ -52,11 +53,14 @@ def append_backward(
     parameter_list: Iterable[Tensor | str] | None = None,
     no_grad_set: Iterable[Tensor | str] | None = None,
     callbacks: Any = None,
-    checkpoints: Any = None,
+    checkpoints: Iterable[Tensor | str] | None = None,
     distop_context: Any = None,
 ) -> list[tuple[Tensor, Tensor]]:
-    """Appends the backward pass of `loss`, and pairs the parameters with their gradients."""
-    reject(callbacks=callbacks, checkpoints=checkpoints, distop_context=distop_context)
+    """Appends the backward pass of `loss`, and pairs the parameters with their gradients.
+
+    With `checkpoints`, it keeps those values, and computes the ones before and between them again.
+    """
+    reject(callbacks=callbacks, distop_context=distop_context)
     require_tensors("loss", [loss])
     program = program_of(loss)
     recorder = program.recorder
@@ -64,6 +68,7 @@ def append_backward(
         chosen: list[Tensor] = list(program.all_parameters())
     else:
         chosen = _find_all(recorder, parameter_list)
+    kept = [recorder.current(each) for each in as_list(checkpoints)]
     others = [
         recorder.handles[result]
         for op in recorder.block.ops
@@ -72,6 +77,7 @@ def append_backward(
     ]
     wrt = chosen + [tensor for tensor in others if not isinstance(tensor, Parameter)]
     found = _backward([loss], [None], wrt, no_grad_set)
+    mark_up_to(recorder.block, kept)
     pairs = [(tensor, found[tensor.name]) for tensor in chosen if tensor.name in found]
     if process.after_backward:
         process.after_backward(dict(pairs))

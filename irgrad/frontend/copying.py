@@ -130,7 +130,7 @@ def _adopt(
     target.stopped = {kept[old] for old in source.stopped if old in kept}
     target.inner_names = set(source.inner_names)
     target.draws, target.is_startup = source.draws, source.is_startup
-    target.generator = source.generator
+    target.generator, target.mixed_precision = source.generator, source.mixed_precision
     target.set_results([kept[old] for old in return_of(source.function).operands if old in kept])
 
 

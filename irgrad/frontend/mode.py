@@ -12,6 +12,8 @@ from irgrad.frontend.places import Place, set_device
 
 if TYPE_CHECKING:
     from irgrad.frontend.eager.capture import Capture
+    from irgrad.frontend.eager.segments import Segment
+    from irgrad.frontend.precision import Policy
 
 
 class _Process:
@@ -34,6 +36,9 @@ class _Thread(threading.local):
     call_layer: Callable[..., Any] | None = None
     """While `to_static` records, it calls each layer in the place of `Layer.__call__`."""
     grad_enabled = True
+    autocast: Policy | None = None
+    segment: Segment | None = None
+    """While there is one, the nodes of this thread's calls save nothing."""
     saving_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
     """What packs each tensor that a graph saves, and what unpacks it."""
 

@@ -16,6 +16,7 @@ from irgrad.frontend.copying import export, input_names
 from irgrad.frontend.scope import Scope
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, module_of
 from irgrad.frontend.tensor import Setting, Tensor
+from irgrad.passes.recompute import recompute_marked
 from irgrad_runtime.cuda.driver import Device
 
 
@@ -33,6 +34,9 @@ class Plan:
         self.fetched = [recorder.find(fetch).name for fetch in fetches]
         self.writes = list(recorder.writes)
         function = export(recorder, fetches)
+        recompute_marked(function.body.block)
+        if recorder.mixed_precision is not None:
+            recorder.mixed_precision.apply_to(function)
         names = input_names(function)
         self.feeds = {name: recorder.find(name).spec for name in names if name != RANDOM_STATE}
         self.declared = dict.fromkeys(

@@ -114,10 +114,11 @@ def operation(
                 )
         with recording(kind) as recorder:
             inputs: list[Tensor] = []
-            result = body(
-                *(_read(recorder, each, inputs) for each in args),
-                **{key: _read(recorder, each, inputs) for key, each in kwargs.items()},
-            )
+            args = _read(recorder, args, inputs)
+            kwargs = {key: _read(recorder, each, inputs) for key, each in kwargs.items()}
+            if thread.autocast is not None and recorder.role == "forward":
+                args, kwargs = thread.autocast.cast(kind, signature.bind(*args, **kwargs))
+            result = body(*args, **kwargs)
             stopped = not differentiable or all(x.stop_gradient for x in inputs)
             return _wrap(recorder, result, stopped, kind, name)
 

@@ -32,6 +32,7 @@ from irgrad.frontend.mode import thread
 from irgrad.frontend.open_region import OpenRegion
 from irgrad.frontend.recorder import Recorder
 from irgrad.frontend.tensor import NoValueError, Tensor
+from irgrad.passes.mixed_precision import MixedPrecision
 from irgrad.passes.prune import set_results
 from irgrad.passes.rewriting import Rewriter
 
@@ -113,6 +114,8 @@ class StaticRecorder(Builder, Recorder):
         self.draws = 0
         self.generator = process_generator
         self.is_startup = False
+        self.mixed_precision: MixedPrecision | None = None
+        """The pass that an executor applies first."""
         self.plans: dict[Any, Any] = {}
         """What executors have made of the function. Every edit empties it."""
         _recorders.add(self)

@@ -11,11 +11,11 @@ from irgrad import distributed, jit
 from irgrad.callbacks.base import Logs
 from irgrad.callbacks.broadcast import Broadcast
 from irgrad.distributed.parallel import replicate
-from irgrad.frontend.arguments import as_list, reject, require_callable, require_count
+from irgrad.frontend.arguments import as_list, require_callable, require_count
 from irgrad.frontend.mode import in_dynamic_mode, no_grad
 from irgrad.frontend.nests import leaves
 from irgrad.frontend.tensor import Parameter, Tensor
-from irgrad.hapi import checkpoints
+from irgrad.hapi import checkpoints, precision
 from irgrad.hapi.feeding import argument_names, as_tensors, batches_of, count_steps
 from irgrad.hapi.summaries import summary
 from irgrad.io.files import PathLike
@@ -50,11 +50,14 @@ class Model:
         metrics: Any = None,
         amp_configs: Any = None,
     ) -> None:
-        """`loss` and each metric's `compute` get the outputs of the network and then the labels."""
-        reject(amp_configs=amp_configs)
+        """`loss` and each metric's `compute` get the outputs of the network and then the labels.
+
+        `amp_configs` is a level of mixed precision, or a dict of options for it.
+        """
         require_callable(optional=True, loss=loss)
         for metric in as_list(metrics):
             require_instance(metric, Metric, "metric.Metric")
+        self._casting, self._scaler = precision.set_up(amp_configs, self.network, optimizer)
         self._optimizer, self._loss, self._metrics = optimizer, loss, as_list(metrics)
 
     def parameters(self, include_sublayers: bool = True) -> list[Parameter]:
@@ -76,7 +79,7 @@ class Model:
             replicate(self.network.state_dict(), distributed.init_parallel_env())
         values = self._forward("train", inputs) + as_tensors(labels)
         losses = as_list(self._loss(*values))
-        sum(losses[1:], losses[0]).backward()
+        self._scaler.scale(sum(losses[1:], losses[0])).backward()
         if update:
             self._update()
         return self._results(losses, values)
@@ -100,10 +103,14 @@ class Model:
             self.network.eval()
         tensors = as_tensors(inputs)
         self._last_specs = [each.spec for each in tensors]
-        return as_list(self.network(*tensors))
+        if self._casting is None:
+            return as_list(self.network(*tensors))
+        with self._casting:
+            return list(map(precision.in_float32, as_list(self.network(*tensors))))
 
     def _update(self) -> None:
-        self._optimizer.step()
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
         self.network.clear_gradients()
         self._optimizer.clear_grad()  # it may also train the parameters of the loss
 

@@ -86,7 +86,7 @@ class StaticFunction(Convertible):
             args, kwargs = bound.args, bound.kwargs
         given = Description()
         given.add_call(args, kwargs, self.input_spec)
-        key = (*given.key, thread.grad_enabled, get_default_dtype())
+        key = (*given.key, thread.grad_enabled, thread.autocast, get_default_dtype())
         for known in self._known.get(key, ()):
             if known.is_current():
                 self._credit += self._credit < MAX_RECORDINGS * CALLS_FOR_A_RECORDING

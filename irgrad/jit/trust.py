@@ -19,9 +19,11 @@ _LIBRARIES = {"irgrad", "numpy", *sys.stdlib_module_names}
 _OWN_CONVERTED = "irgrad.nn.utils.weight_hooks"
 """Its hooks assign to attributes of layers, which only converted code can repeat."""
 _OWN_PURE = (
+    "irgrad.amp.casting",
     "irgrad.autograd",
     "irgrad.distributed.collectives",
     "irgrad.distributed.parallel",
+    "irgrad.distributed.fleet.utils",
     "irgrad.frontend.backward",
     "irgrad.frontend.batching",
     "irgrad.frontend.gradients",

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import INT64
+from irgrad.dialects.specs import FLOAT16, INT64
 from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import operation
@@ -19,6 +19,8 @@ __all__ = ["MultiHeadAttention"]
 
 _PENALTY = 1e9
 """Taken from a score that a mask of flags rules out. It is finite, so no row becomes NaN."""
+_PENALTIES = {FLOAT16: 3e4}
+"""For the types that cannot hold it."""
 
 
 @operation
@@ -33,7 +35,7 @@ def attention_weights(query: Value, key: Value, mask: Value | None) -> Value:
     scores = attention_scores(query, key)
     if mask is not None:
         bias = mask.astype(scores.dtype)
-        bias = bias if mask.spec.is_float else (bias - 1) * _PENALTY
+        bias = bias if mask.spec.is_float else (bias - 1) * _PENALTIES.get(bias.dtype, _PENALTY)
         scores = scores + bias.broadcast_like(scores)
     return F.softmax(scores)
 

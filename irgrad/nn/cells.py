@@ -248,5 +248,5 @@ class LSTMCell(GatedCell):
             raise TypeError(f"an LSTM needs the states (h, c), but gets {outline(states)}")
         hidden, memory = lstm_cell(projected, *states, self.weight_hh)
         if self.proj_size:
-            hidden = F.linear(hidden, self.weight_ho)
+            hidden = F.linear(hidden, self.weight_ho).astype(memory.dtype)  # under auto_cast
         return hidden, (hidden, memory)

@@ -128,8 +128,23 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates each parameter that has a `grad`."""
-        for part, pairs in self._parts_for([(p, p._grad) for p in self._eager_parameters("step")]):
+        for part, pairs in self._parts_for(self._gradient_pairs()):
             part._update_now(pairs)
+
+    def _step_if(self, flag: Tensor) -> None:
+        """As `if flag: self.step()`. The flag is read only if the step may keep state in Python."""
+        if type(self).step is Optimizer.step and "step" not in vars(self) and self._is_fixed():
+            for part, pairs in self._parts_for(self._gradient_pairs()):
+                part._update_now(pairs, flag)
+        elif flag:
+            self.step()
+
+    def _gradient_pairs(self) -> list[tuple[Tensor, Tensor | None]]:
+        return [(p, p._grad) for p in self._eager_parameters("step")]
+
+    def _is_fixed(self) -> bool:
+        """Whether none of the user's own code has a part in the update."""
+        return all(is_own(getattr(type(self), name)) for name in _HOOKS)
 
     def clear_grad(self, set_to_zero: bool = True) -> None:
         """Sets the gradient of each parameter to zeros, or else drops it."""
@@ -145,12 +160,15 @@ class Optimizer:
             raise ValueError("in eager mode an optimizer needs parameters=, such as a layer's")
         return self._parameters
 
-    def _update_now(self, given: Sequence[tuple[Tensor, Tensor | None]]) -> None:
+    def _update_now(
+        self, given: Sequence[tuple[Tensor, Tensor | None]], only_if: Tensor | None = None
+    ) -> None:
         """The update is recorded once, unless the user's own code has a part in it."""
         pairs = [(p, g) for p, g in given if g is not None and not p.stop_gradient]
         if not pairs:
             return
-        clip, key, operands = self._grad_clip, [], []
+        key: list[Any] = [only_if is None]
+        clip, operands = self._grad_clip, []
         if clip is not None and is_own(type(clip)):
             key += vars(clip).values()
         elif clip is not None:
@@ -165,8 +183,10 @@ class Optimizer:
         update = self._recorded.get(found := tuple(key))
         if update is None or not takes(update, operands):
             _require_distinct_names([parameter for parameter, _ in pairs])
-            is_fixed = all(is_own(getattr(type(self), name)) for name in _HOOKS)
-            update = record_update(partial(self._update, clip), pairs, not is_fixed, update)
+            is_fixed, is_conditional = self._is_fixed(), only_if is not None
+            update = record_update(
+                partial(self._update, clip), pairs, not is_fixed, update, is_conditional
+            )
             if len(self._recorded) >= MAX_RECORDED:
                 self._recorded.clear()
             if is_fixed:
@@ -174,7 +194,7 @@ class Optimizer:
         assert self._rate is not None
         if (rate := self.get_lr()) != self._rate._slot.array.item():
             self._rate._slot = holding(np.array(rate, FLOAT64))
-        update(operands)
+        update(operands if only_if is None else [*operands, only_if])
         end_step()
 
     def state_dict(self) -> dict[str, Any]:

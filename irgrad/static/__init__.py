@@ -16,7 +16,7 @@ from irgrad.frontend.tensor import Tensor as Variable
 from irgrad.metric import accuracy
 from irgrad.nn.parameters import WeightNormParamAttr, create_parameter
 from irgrad.optimizer.averaging import ExponentialMovingAverage
-from irgrad.static import nn
+from irgrad.static import amp, nn
 from irgrad.static.custom import py_func
 from irgrad.static.input_spec import InputSpec
 from irgrad.static.io import (
@@ -58,6 +58,7 @@ __all__ = [
     "Variable",
     "WeightNormParamAttr",
     "accuracy",
+    "amp",
     "append_backward",
     "auc",
     "cpu_places",

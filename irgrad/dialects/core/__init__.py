@@ -3,7 +3,7 @@
 from irgrad.dialects.core.arithmetic import AddOp, MaximumOp, MinimumOp, MultiplyOp
 from irgrad.dialects.core.contractions import ConvFilterGradOp, ConvInputGradOp, ConvOp, MatmulOp
 from irgrad.dialects.core.indexing import GatherOp, ScatterAddOp, ScatterMaxOp, ScatterSetOp
-from irgrad.dialects.core.logic import CastOp, CheckIndexOp, check_index
+from irgrad.dialects.core.logic import CastOp, CheckIndexOp, after, check_index
 from irgrad.dialects.core.reductions import ReduceOp
 from irgrad.dialects.core.shaping import (
     BroadcastOp,
@@ -66,5 +66,6 @@ __all__ = [
     "StopGradientOp",
     "TransposeOp",
     "WindowsOp",
+    "after",
     "check_index",
 ]

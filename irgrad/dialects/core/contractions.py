@@ -12,6 +12,7 @@ from irgrad.dialects.batching import Batched, merge_batch, split_batch
 from irgrad.dialects.core.windows import OverlapAddOp, WindowsOp, count_windows, last_axes
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp
+from irgrad.dialects.op import Precision
 from irgrad.dialects.specs import (
     Axes,
     Shape,
@@ -28,6 +29,7 @@ class MatmulOp(LinearOp):
     """Multiplies the matrices in the last two axes. The other axes must be the same."""
 
     name = "core.matmul"
+    precision = Precision.HALF
 
     @staticmethod
     def infer(a: TensorSpec, b: TensorSpec) -> TensorSpec:
@@ -109,6 +111,7 @@ def _contract(formula: str, rank: int, *operands: np.ndarray) -> np.ndarray:
 class _ConvolutionOp(LinearOp):
     """Gives one of an image `x`, a filter `w` and their correlation `y` from the other two."""
 
+    precision = Precision.HALF
     roles: ClassVar[str]
     """Those of the two operands and the result."""
 

@@ -15,7 +15,7 @@ from irgrad.dialects.batching import Batched, move_axis, with_batch_axis
 from irgrad.dialects.core.logic import CheckIndexOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp, TangentOp
-from irgrad.dialects.op import Attrs
+from irgrad.dialects.op import Attrs, Precision
 from irgrad.dialects.specs import (
     INT64,
     Axes,
@@ -75,6 +75,7 @@ class ScatterAddOp(LinearOp):
     """Adds rows into a table of zeros, in the order of the indices."""
 
     name = "core.scatter_add"
+    precision = Precision.FULL
     vectorize = classmethod(with_batch_axis)
 
     @staticmethod

@@ -181,3 +181,31 @@ def check_index(index: Value, limit: Value | Extent | int) -> Value:
     index = index.astype(INT64)
     limits = limit.broadcast_like(index) if isinstance(limit, Value) else index.full_like(limit)
     return index.emitter.emit(CheckIndexOp, index, limits)
+
+
+class AfterOp(PointwiseOp):
+    """A copy of `x` that waits for `signal`. No fold sees through it, so its users wait too."""
+
+    name = "core.after"
+    takes_halves = True
+
+    @staticmethod
+    def infer(x: TensorSpec, signal: TensorSpec) -> TensorSpec:
+        return same_shape(x, signal)
+
+    @staticmethod
+    def evaluate(x: np.ndarray, signal: np.ndarray) -> np.ndarray:
+        return x
+
+    @staticmethod
+    def scalar(x: Value, signal: Value) -> Value:
+        return x
+
+    @staticmethod
+    def partials(x: Value, signal: Value, *, result: Value) -> tuple[Partial, ...]:
+        return 1, None
+
+
+def after(x: Value, signal: Value) -> Value:
+    """`x`, once the scalar `signal` is known."""
+    return x.emitter.emit(AfterOp, x, signal.broadcast_like(x))

@@ -8,7 +8,7 @@ from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.core.shaping import accurate_sum
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import LinearOp, TangentOp, drop_axes
-from irgrad.dialects.op import TensorOp
+from irgrad.dialects.op import Precision, TensorOp
 from irgrad.dialects.specs import Axes, TensorSpec, may_reach, require_axes, require_kind
 from irgrad.dialects.value import Value
 
@@ -31,6 +31,7 @@ class ReduceOp(TensorOp):
 
 class ReduceSumOp(ReduceOp, LinearOp):
     name = "core.reduce_sum"
+    precision = Precision.FULL
     combine = "sum"
 
     @staticmethod

@@ -19,7 +19,7 @@ from irgrad.dialects.families import (
     drop_axes,
     inverse,
 )
-from irgrad.dialects.op import Attrs
+from irgrad.dialects.op import Attrs, Precision
 from irgrad.dialects.specs import (
     Axes,
     Number,
@@ -207,6 +207,7 @@ class SumToOp(LinearOp):
     """Sums over the axes along which `shape` would broadcast to that of `x`."""
 
     name = "core.sum_to"
+    precision = Precision.FULL
 
     @staticmethod
     def infer(x: TensorSpec, *, shape: Shape) -> TensorSpec:

@@ -6,6 +6,7 @@ import numpy as np
 
 from irgrad.dialects.core import approximations
 from irgrad.dialects.families import BinaryOp, Partial, UnaryOp
+from irgrad.dialects.op import Precision
 from irgrad.dialects.value import Value
 
 
@@ -15,6 +16,7 @@ class _ElementaryOp(UnaryOp):
 
 class ExpOp(_ElementaryOp):
     name = "core.exp"
+    precision = Precision.FULL
     evaluate, scalar = staticmethod(np.exp), staticmethod(approximations.exp)
 
     @staticmethod
@@ -24,6 +26,7 @@ class ExpOp(_ElementaryOp):
 
 class Expm1Op(_ElementaryOp):
     name = "core.expm1"
+    precision = Precision.FULL
     evaluate, scalar = staticmethod(np.expm1), staticmethod(approximations.expm1)
 
     @staticmethod
@@ -33,6 +36,7 @@ class Expm1Op(_ElementaryOp):
 
 class LogOp(_ElementaryOp):
     name = "core.log"
+    precision = Precision.FULL
     evaluate, scalar = staticmethod(np.log), staticmethod(approximations.log)
 
     @staticmethod
@@ -42,6 +46,7 @@ class LogOp(_ElementaryOp):
 
 class Log1pOp(_ElementaryOp):
     name = "core.log1p"
+    precision = Precision.FULL
     evaluate, scalar = staticmethod(np.log1p), staticmethod(approximations.log1p)
 
     @staticmethod
@@ -93,6 +98,7 @@ class PowOp(BinaryOp):
     """Where `x` is 0, the derivative by `y` is 0; where `y` is 0, so is that by `x`."""
 
     name = "core.pow"
+    precision = Precision.FULL
     kinds, cost = "f", 120
     evaluate, scalar = staticmethod(np.power), staticmethod(approximations.power)
 

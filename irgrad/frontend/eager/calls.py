@@ -30,7 +30,7 @@ def eagerly(function: Callable[..., Any]) -> Callable[[tuple, dict[str, Any]], A
         frame = _getframe(2)
         while (code := frame.f_code).co_filename.startswith(OWN_FILES) and frame.f_back:
             frame = frame.f_back
-        key: list[Any] = [id(code), frame.f_lasti, thread.grad_enabled]
+        key: list[Any] = [id(code), frame.f_lasti, thread.grad_enabled, thread.autocast]
         tensors: list[Tensor] = []
         numbers: list[Any] = []
         for argument in args:

@@ -21,6 +21,7 @@ from irgrad.frontend.regions import stop_uses
 from irgrad.frontend.static_recorder import RANDOM_STATE, StaticRecorder, retyped
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.varying import Varying
+from irgrad.passes.recompute import recompute_marked
 
 
 class CaptureRecorder(StaticRecorder):
@@ -193,6 +194,7 @@ class Capture:
             erase(source.owner)  # type: ignore[arg-type]
         updates = tuple((old, new) for new, old in enumerate(changed, len(outputs)))
         template = Template(block, [copy.values[recorder.current(y)] for y in results], updates)
+        recompute_marked(block)  # for the gradients that were taken inside
         remove_dead(reversed(block.ops))
         template = interned(template) if may_recur else template
         passing = tuple(not y.stop_gradient and y.spec.is_float for y in results)

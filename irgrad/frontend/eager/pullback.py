@@ -19,6 +19,7 @@ from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.eager.template import Template
 from irgrad.passes.autodiff import differentiate, feeding
+from irgrad.passes.recompute import recompute_marked
 
 Flags = tuple[bool, ...]
 
@@ -107,6 +108,7 @@ class _Reverse:
         wrt = [self.inputs[at] for at in wanted]
         reached = feeding(block, targets, ())
         found = differentiate(builder, seeds, wrt)
+        recompute_marked(block)
         self.gradients: list[Value | None] = [
             # A path with no derivative leads through a step, such as floor.
             found[x] if x in found else builder.value(x).full_like(0) if x in reached else None

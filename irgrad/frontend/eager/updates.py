@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from irgrad.dialects.control.branch import either_spec
+from irgrad.dialects.control.branch import FLAG, either_spec
 from irgrad.dialects.specs import TensorSpec
-from irgrad.frontend.eager.capture import Capture
+from irgrad.frontend.eager.capture import Capture, CaptureRecorder
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.primitives import Rows, sum_of_rows
+from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.mode import no_grad
 from irgrad.frontend.tensor import Tensor
 
@@ -20,6 +21,12 @@ def parts_of(gradient: Tensor) -> list[Tensor]:
     """The gradient itself, or its rows and their indices, so that an update can see those."""
     slot = gradient._slot
     return list(map(tensor_of, slot.parts)) if type(slot) is Rows else [gradient]
+
+
+def set_parts(gradient: Tensor, parts: Sequence[Tensor]) -> None:
+    """Gives the gradient new values for its `parts_of`."""
+    old, slots = gradient._slot, [part._slot for part in parts]
+    set_slot(gradient, Rows(old.spec, slots, old.passes) if type(old) is Rows else slots[0])
 
 
 def takes(update: Captured, parts: Sequence[Tensor]) -> bool:
@@ -40,10 +47,12 @@ def record_update(
     pairs: Pairs,
     may_recur: bool,
     earlier: Captured | None = None,
+    is_conditional: bool = False,
 ) -> Captured:
     """The result takes `parts_of` each gradient. `pairs` are of a parameter and its gradient.
 
     Where the number of rows differs from that in an `earlier` recording, it is left open.
+    If it `is_conditional`, it takes a last flag, and changes nothing unless that is true.
     """
     seen = iter(earlier.template.inputs if earlier else ())
     with no_grad(), Capture("update") as capture:
@@ -56,4 +65,14 @@ def record_update(
                 parts = [recorder.wrap(whole, True, "gradient")]
             gradients += parts
         update([(pair[0], x) for pair, x in zip(pairs, gradients, strict=True)])
+        if is_conditional:
+            _undo_unless(capture.stand_in(FLAG), recorder)
         return capture.finish([], may_recur)
+
+
+def _undo_unless(flag: Tensor, recorder: CaptureRecorder) -> None:
+    for tensor in recorder.implicit.values():
+        first, *later = map(recorder.value, recorder.versions[tensor.name])
+        if later:
+            condition = recorder.read(flag).broadcast_like(first)
+            recorder.rebind(tensor, condition.where(later[-1], first))

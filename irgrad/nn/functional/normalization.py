@@ -6,7 +6,7 @@ from typing import Any
 from irgrad.dialects.core import WindowsOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import FLOAT32, HALVES, Axes, common_shape, require_kind, widened
+from irgrad.dialects.specs import Axes, common_shape, require_kind, widened
 from irgrad.dialects.training import BatchNormChoiceOp, BatchNormOp, all_but, moments
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, reject, require_choice
@@ -33,10 +33,13 @@ __all__ = [
 ]
 
 
+def _wide(x: Value) -> Value:
+    return x.astype(widened(x.dtype))
+
+
 def _standardized(x: Value, axes: Axes, epsilon: float) -> Value:
     require_kind(x.spec, "f")
-    if x.dtype in HALVES:
-        return _standardized(x.astype(FLOAT32), axes, epsilon).astype(x.dtype)
+    x = _wide(x)
     centre, excess, variance = moments(x, axes)
     factor = 1 / (variance + epsilon).sqrt()
     return (x - spread(centre, axes, x)) * spread(factor, axes, x) - spread(
@@ -50,10 +53,13 @@ def _last_axes(x: Value, shape: tuple[int, ...]) -> Axes:
     return tuple(range(x.rank - len(shape), x.rank))
 
 
-def _affine(y: Value, weight: Value | None, bias: Value | None, shape: Any) -> Value:
+def _affine(y: Value, weight: Value | None, bias: Value | None, shape: Any, like: Value) -> Value:
+    """The result has the dtype of `like`, which may be a half type beside float32 weights."""
     if weight is not None:
-        y = y * weight.reshape(shape).broadcast_like(y)
-    return y if bias is None else y + bias.reshape(shape).broadcast_like(y)
+        y = y * _wide(weight).reshape(shape).broadcast_like(y)
+    if bias is not None:
+        y = y + _wide(bias).reshape(shape).broadcast_like(y)
+    return y.astype(like.dtype)
 
 
 @operation
@@ -66,7 +72,7 @@ def layer_norm(
 ) -> Value:
     """Standardises the last axes, which have `normalized_shape`, and scales and shifts them."""
     shape = tuple(as_list(normalized_shape))
-    return _affine(_standardized(x, _last_axes(x, shape), epsilon), weight, bias, shape)
+    return _affine(_standardized(x, _last_axes(x, shape), epsilon), weight, bias, shape, x)
 
 
 @operation
@@ -76,9 +82,9 @@ def rms_norm(
     """Divides the last axes, which have `normalized_shape`, by their root mean square."""
     require_kind(input.spec, "f")
     axes = _last_axes(input, shape := tuple(as_list(normalized_shape)))
-    x = input.astype(widened(input.dtype))
+    x = _wide(input)
     factor = 1 / (mean(x * x, axes) + eps).sqrt()
-    return _affine((x * spread(factor, axes, x)).astype(input.dtype), weight, None, shape)
+    return _affine(x * spread(factor, axes, x), weight, None, shape, input)
 
 
 @operation
@@ -99,7 +105,7 @@ def group_norm(
         )
     grouped = x.reshape(replaced(x.sizes, axis, num_groups, channels // num_groups))
     y = _standardized(grouped, all_but(axis, grouped)[1:], epsilon).reshape(x.sizes)
-    return _affine(y, weight, bias, replaced([1] * x.rank, axis, channels))
+    return _affine(y, weight, bias, replaced([1] * x.rank, axis, channels), x)
 
 
 @operation
@@ -122,7 +128,7 @@ def instance_norm(
     require_choice("use_input_stats", use_input_stats, (True,))
     axis = channel_axis(x, data_format, 3)
     y = _standardized(x, all_but(axis, x)[1:], eps)
-    return _affine(y, weight, bias, replaced([1] * x.rank, axis, x.size(axis)))
+    return _affine(y, weight, bias, replaced([1] * x.rank, axis, x.size(axis)), x)
 
 
 @operation
@@ -175,7 +181,7 @@ def batch_norm(
 @composite
 def _move_statistics(x: Tensor, mean: Tensor, variance: Tensor, axis: int, momentum: float) -> None:
     with recording("batch_norm") as recorder:
-        batch = recorder.read(x)
+        batch = _wide(recorder.read(x))
         centre, excess, width = moments(batch, all_but(axis % batch.rank, batch))
         has_data = filled_with_size(width, product(batch.sizes)) > 0
         for tensor, seen in ((mean, centre + excess), (variance, width)):
@@ -186,7 +192,7 @@ def move_statistic(
     recorder: Recorder, running: Tensor, seen: Value, momentum: float, has_data: Value
 ) -> None:
     old = recorder.read(running)
-    new = (old * momentum + seen * (1 - momentum)).stop_gradient()
+    new = (_wide(old) * momentum + seen * (1 - momentum)).astype(old.dtype).stop_gradient()
     recorder.rebind(running, recorder.emit(BatchNormChoiceOp, has_data.where(new, old), old))
 
 
@@ -205,7 +211,8 @@ def _normalize_channels(
     scale = running_mean.full_like(1) if weight is None else weight
     shift = running_mean.full_like(0) if bias is None else bias
     attrs = {"axis": axis % x.rank, "epsilon": epsilon, "use_global_stats": is_frozen}
-    return x.emitter.emit(BatchNormOp, x, scale, shift, running_mean, running_var, **attrs)
+    operands = map(_wide, (x, scale, shift, running_mean, running_var))
+    return x.emitter.emit(BatchNormOp, *operands, **attrs).astype(x.dtype)
 
 
 _batch_norm = operation(_normalize_channels, "batch_norm")

@@ -3,6 +3,9 @@
 from typing import Any
 
 from irgrad.distributed.environment import get_rank, get_world_size, init_parallel_env
+from irgrad.distributed.fleet import utils as utils
+from irgrad.distributed.fleet.utils import recompute as recompute
+from irgrad.distributed.fleet.utils import recompute_sequential as recompute_sequential
 from irgrad.distributed.parallel import DataParallel, replicate
 from irgrad.frontend.arguments import reject, require_choice
 from irgrad.frontend.mode import in_dynamic_mode
