@@ -15,12 +15,15 @@ from irgrad.tensor.promotion import constant
 
 def repeat(count: Any, step: Callable[..., Sequence[Value]], state: Sequence[Value]) -> list[Value]:
     """Applies `step`, which takes the trip's number and the state, `count` times."""
-    return loop(
-        cast(Builder, state[0].emitter),
-        lambda *given: step(given[-1], *given[:-1]),
-        state,
-        [counting(count)],
-    )
+    builder = cast(Builder, state[0].emitter)
+    if not isinstance(count, Value):
+        return loop(builder, lambda *given: step(given[-1], *given[:-1]), state, [counting(count)])
+
+    # Unlike the length of a scan, this count may differ between the examples of a batch.
+    def advance(_: Value, trip: Value, *current: Value) -> list[Value]:
+        return [trip + 1 < count, trip + 1, *step(trip, *current)]
+
+    return loop(builder, advance, [count > 0, count.full_like(0), *state])[2:]
 
 
 def bit_length(size: Any) -> Any:

@@ -242,6 +242,13 @@ def test_factorizations_batch_and_differentiate_forward():
     np.testing.assert_allclose(slope.numpy(), -np.linalg.inv(MATRIX), 1e-5)
 
 
+@pytest.mark.parametrize("function", [linalg.matrix_exp, lambda x: paddle.gammainc(x, 3.0)])
+def test_examples_of_a_batch_may_take_different_trips(function):
+    stack = paddle.to_tensor([MATRIX / 8, MATRIX * 2])
+    expected = [function(x).numpy() for x in stack]
+    np.testing.assert_allclose(paddle.vmap(function)(stack).numpy(), expected, 1e-6)
+
+
 def test_a_model_with_factorizations_loads_in_a_new_process(tmp_path):
     def model(a):
         return linalg.solve(linalg.cholesky(a), linalg.svdvals(a)).lgamma()
