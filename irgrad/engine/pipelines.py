@@ -118,8 +118,8 @@ class Lower(ArgSpecConvertible):
             Layout(self.target),
             PermuteContractions(),
             NarrowFactors() if self.target in GPUS else PairFactors(self.target),
+            Winograd(self.target),  # it packs filters anew, and needs its sums whole
             HoistInvariants(),  # after layout, to take its copies of weights too
-            Winograd(self.target),  # before its sums are split, which it needs less
             SplitReductions(self.target),  # after layout, which orders the summed axes
             OverlapCollectives(),  # once the order of the ops is settled
             Fuse(self.target, self.merge),

@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
 
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, axes, stride
+from irgrad.dialects.families import inverse
 from irgrad.dialects.kernel import ContractOp
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.op import Attrs, TensorOp
+from irgrad.dialects.specs import Axes
 from irgrad.dialects.value import Value
 from irgrad.passes.estimates import typical
+from irgrad.passes.layout.placement import Placed, as_written
 from irgrad.passes.rewriting import FunctionPass, Rewriter
 from irgrad.passes.schedule.winograd import Convolution, direct_cycles, plan
 from irgrad.passes.targets import Target, find_machine
@@ -48,30 +52,55 @@ class _Marker(Rewriter):
     def __init__(self, function: FuncOp, target: Target) -> None:
         super().__init__(function)
         self.target = target
+        self.filters: dict[tuple[Block, SSAValue], Value] = {}
 
     def rewrite(self, op: TensorOp) -> Value | None:
         if not isinstance(op, ContractOp) or op.column_axis is None or op.attrs["slides"]:
             return None
-        if op.attrs["pairs"]:
-            return None
         attrs = _with_slides(op.attrs)
-        if attrs is None or not self._pays(attrs, op.spec.dtype.itemsize):
-            return None
-        marked = self.emit(ContractOp, *map(self.mapped, op.operands), **attrs)
-        return marked if marked.shape == op.spec.shape else marked.reshape(op.spec.shape)
-
-    def _pays(self, attrs: Attrs, itemsize: int) -> bool:
-        convolution = Convolution.of(
+        convolution = attrs and Convolution.of(
             bind("i", attrs["shape"]),
             bind("k", attrs["over"]),
             attrs["slides"],
             *(extents.symbols(*attrs[name]) for name in ContractOp.map_names),
         )
-        if convolution is None:
-            return False
+        if not (attrs and convolution and self._pays(convolution, op.spec.dtype.itemsize)):
+            return None
+        image, other = map(self.mapped, op.operands)
+        if not convolution.is_gradient:
+            return self._emit_convolution(image, other, attrs)
+        if attrs["shape"] == op.spec.shape:
+            return self._emit_gradient(image, other, attrs)
+        # A window with phases has taps enough to transpose well as it is.
+        return self.emit(ContractOp, image, other, **attrs).reshape(op.spec.shape)
+
+    def _pays(self, convolution: Convolution, itemsize: int) -> bool:
         direct = direct_cycles(convolution, self.target, itemsize)
         own = plan(convolution, self.target, itemsize).cycles
         return direct >= LEAST_CYCLES and own <= MOST_SHARE * direct
+
+    def _emit_convolution(self, image: Value, weights: Value, attrs: Attrs) -> Value:
+        order, key = _channels_first(weights.rank), (self.block, weights.ref)
+        if key not in self.filters:
+            self.filters[key] = as_written(weights).in_order(order)
+        rhs = tuple(attrs["rhs"][axis] for axis in order)
+        return self.emit(ContractOp, image, self.filters[key], **attrs | {"rhs": rhs})
+
+    def _emit_gradient(self, image: Value, response: Value, attrs: Attrs) -> Value:
+        order = _channels_first(len(attrs["shape"]))
+        shape = tuple(attrs["shape"][axis] for axis in order)
+        names = bind("i", [axes("i", shape)[axis] for axis in inverse(order)])
+        moved = {"shape": shape, "slides": apply_map(attrs["slides"], names)}
+        stored = self.emit(ContractOp, image, response, **_substituted(attrs, names) | moved)
+        return Placed(stored, order).plain()
+
+
+def _channels_first(rank: int) -> Axes:
+    """Orders a packed filter as `[in, *window, group, out]`.
+
+    The method takes any order, and this one is a plain matrix transpose from that of a parameter.
+    """
+    return tuple(sorted(range(rank), key=lambda axis: axis != rank - 3))
 
 
 def _with_slides(attrs: Attrs) -> Attrs | None:

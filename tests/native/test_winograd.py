@@ -2,7 +2,14 @@
 
 import numpy as np
 import pytest
-from differential import build, check_compiled, cpu_targets, symbolic, with_gradient
+from differential import (
+    build,
+    check_compiled,
+    check_each_pass,
+    cpu_targets,
+    symbolic,
+    with_gradient,
+)
 
 from irgrad.passes import winograd
 
@@ -110,7 +117,7 @@ def test_parts_of_an_image_of_open_size_are_whole_rows():
     module, arrays = with_gradient(module, arrays)
     module = symbolic(module, arrays)
     assert count_marked(module) == 3
-    assert "tensor<?x3x3x32x1x32xf32, [#core.extent<n0>]>" in str(
+    assert "tensor<?x32x3x3x1x32xf32, [#core.extent<n0>]>" in str(
         module.apply("layout,winograd,split-reductions")
     )
     check_compiled(module, arrays)
@@ -154,3 +161,12 @@ def test_rounding_of_a_network():
 
     # PyTorch 2.13 has 8.52 in the filters' gradients here, and JAX 0.10 has 5.37.
     assert max(errors_of(network, arrays, convolutions=18)) <= 8.52
+
+
+def test_each_pass_keeps_the_meaning(everywhere):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=shape) for shape in ((2, 8, 10, 8), (8, 8, 4, 3))]
+    module = build(lambda x, w: convolve(x, w, stride=(2, 1)), *arrays)
+    module, arrays = with_gradient(module, arrays)
+    assert count_marked(module) == 3
+    check_each_pass(module, arrays)

@@ -54,8 +54,10 @@ def _transforms_image(op: Operation) -> bool:
     """Winograd's method passes over its image about once, so may pad and compute it on the way."""
     if not isinstance(op, ContractOp) or not op.attrs["slides"]:
         return False
-    view = op.operands[0].owner
-    return not isinstance(view, MapOp) or _is_streamable_view(op, 0)
+    if not isinstance(view := op.operands[0].owner, MapOp):
+        return True
+    at = flatten(view.attrs["index"], spec(view.operands[0]).shape)
+    return stride(at, f"i{view.spec.rank - 1}") == 1  # or it would gather the channels
 
 
 def _rereads_copy(op: Operation, operand: SSAValue) -> bool:

@@ -82,16 +82,19 @@ class Convolution:
         rows = [x for x in others if x not in (*kept, *other_reads) and sizes[x] != 1]
         terms = [name for name in summed if name not in folded and sizes[name] != 1]
         samples, channels = (terms, rows) if is_gradient else (rows, terms)
+        sample, channel = (
+            max(names, key=lambda name: typical(sizes[name]), default=None)
+            for names in (samples, channels)
+        )
         if (
-            not channels
+            channel is None
             or extents.data_symbols(*summed.values())  # the sum may be empty
             or any(sizes[name] not in (2, 3) for name in taps)
             or any(name in other_reads for name in kept)
             or column in (*image_reads, *kept)
         ):
             return None
-        sample = max(samples, key=lambda name: typical(sizes[name]), default=None)
-        return cls(sizes, places, taps, sample, channels[-1], column, is_gradient, len(terms) > 1)
+        return cls(sizes, places, taps, sample, channel, column, is_gradient, len(terms) > 1)
 
     @classmethod
     def in_kernel(cls, launch: LaunchOp) -> Self | None:

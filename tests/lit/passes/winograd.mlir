@@ -1,6 +1,7 @@
 // RUN: irgrad-opt %s -p 'layout,winograd{target=avx512}' | filecheck %s
 // RUN: irgrad-opt %s -p 'lower{target=avx512 func=padded}' | filecheck %s --check-prefix=LOWER
 // RUN: irgrad-opt %s -p 'layout,winograd{target=cuda}' | filecheck %s --check-prefix=GPU
+// RUN: irgrad-opt %s -p 'lower{target=avx512 func=filter_gradient}' | filecheck %s --check-prefix=PAD
 
 // GPU-NOT: slides
 
@@ -20,15 +21,19 @@ func.func @padded(%x: tensor<8x16x16x32xf32>, %w: tensor<32x32x3x3xf32>) -> tens
 
 // The taps of an input's gradient run backwards, until they are turned round.
 // CHECK-LABEL: func.func @input_gradient
-// CHECK:       kernel.contract {{.*}} rhs = [-k0 + 2, -k1 + 2, {{.*}} slides = [i1 + k0, i3 + k1]
+// CHECK:       kernel.contract {{.*}} rhs = [k2, -k0 + 2, -k1 + 2, {{.*}} slides = [i1 + k0, i3 + k1]
 func.func @input_gradient(%y: tensor<8x32x16x16xf32>, %w: tensor<32x32x3x3xf32>) -> tensor<8x32x16x16xf32> {
   %x = core.conv_input_grad %y, %w {stride = [1, 1], low = [1, 1], high = [1, 1], dilation = [1, 1]} : tensor<8x32x16x16xf32>
   func.return %x : tensor<8x32x16x16xf32>
 }
 
+// The channels come first, which is the quickest order to transpose to a parameter's.
 // CHECK-LABEL: func.func @filter_gradient
-// CHECK:       kernel.contract {{.*}} slides = [i0 + k1, i1 + k2]
-func.func @filter_gradient(%x: tensor<8x32x16x16xf32>, %y: tensor<8x32x16x16xf32>) -> tensor<32x32x3x3xf32> {
+// CHECK:       kernel.contract {{.*}} slides = [i1 + k1, i2 + k2]} : tensor<32x3x3x1x32xf32>
+// PAD-NOT:     tensor<8x18x18x32xf32>
+// PAD:         winograd = [4, 4]
+func.func @filter_gradient(%a: tensor<8x16x16x32xf32>, %y: tensor<8x32x16x16xf32>) -> tensor<32x32x3x3xf32> {
+  %x = core.transpose %a {perm = [0, 3, 1, 2]} : tensor<8x32x16x16xf32>
   %w = core.conv_filter_grad %x, %y {stride = [1, 1], low = [1, 1], high = [1, 1], dilation = [1, 1]} : tensor<32x32x3x3xf32>
   func.return %w : tensor<32x32x3x3xf32>
 }
