@@ -279,7 +279,7 @@ class Model:
         if distributed.get_rank():
             return
         if training:
-            checkpoints.write(path, self.network, self._optimizer)
+            checkpoints.write(path, self.network, self._optimizer, self._scaler)
             return
         seen = [InputSpec([None, *x.shape[1:]][: x.rank], x.dtype) for x in self._last_specs]
         if not (specs := self._inputs or seen):
@@ -295,7 +295,7 @@ class Model:
         then the optimizer is not restored.
         """
         optimizer = None if reset_optimizer else self._optimizer
-        checkpoints.restore(path, self.network, optimizer, skip_mismatch)
+        checkpoints.restore(path, self.network, optimizer, self._scaler, skip_mismatch)
 
 
 def _of_first_rank(logs: Logs) -> Logs:

@@ -23,12 +23,12 @@ def regression(rate=0.1, rule=paddle.optimizer.SGD):
     return model
 
 
-def classifier(**options):
+def classifier(amp=None, **options):
     model = paddle.Model(
         nn.Sequential(nn.Linear(3, 4), nn.Dropout(0.1), nn.Linear(4, 2)), **options
     )
     optimizer = paddle.optimizer.Adam(0.1, parameters=model.parameters())
-    model.prepare(optimizer, nn.CrossEntropyLoss(), metric.Accuracy())
+    model.prepare(optimizer, nn.CrossEntropyLoss(), metric.Accuracy(), amp)
     return model
 
 
@@ -78,7 +78,21 @@ def test_the_schedule_is_stepped(by_epoch):
     )
 
 
-def test_a_step_of_fit_is_one_compiled_trace(monkeypatch):
+def test_mixed_precision_skips_a_step_that_overflows_and_saves_its_scale(tmp_path):
+    model, other, dtypes = regression(), regression(), []
+    for each in model, other:
+        configs = {"init_loss_scaling": 2.0**20, "decr_ratio": 2.0**-16}
+        each.prepare(each._optimizer, nn.MSELoss(), amp_configs=configs)
+    model.network.register_forward_post_hook(lambda _, x, y: dtypes.append(y.dtype.name))
+    model.fit(ROWS, ROWS, (4, 10), save_dir=tmp_path, **QUIET)
+    assert dtypes == ["float16"] * 4
+    np.testing.assert_allclose(model.network.weight, descended([[B], [C]]), atol=3e-3)
+    other.load(tmp_path / "final")
+    assert other._scaler.state_dict()["scale"] == 16
+
+
+@pytest.mark.parametrize("amp", [None, {"level": "O2", "dtype": "bfloat16"}])
+def test_a_step_of_fit_is_one_compiled_trace(monkeypatch, amp):
     runs = []
 
     def note(name, run):
@@ -86,7 +100,7 @@ def test_a_step_of_fit_is_one_compiled_trace(monkeypatch):
 
     monkeypatch.setattr(running.Step, "run", note("compiled", running.Step.run))
     monkeypatch.setattr(running, "interpret_calls", note("interpreted", running.interpret_calls))
-    classifier().fit(CLASSES, batch_size=5, epochs=4, **QUIET)
+    classifier(amp).fit(CLASSES, batch_size=5, epochs=4, **QUIET)
     assert len(runs) == 8 and runs[3:] == ["compiled"] * 5
 
 
@@ -192,6 +206,16 @@ def test_another_model_goes_on_from_a_checkpoint(tmp_path):
     for model in first, second:
         model.fit(ROWS, batch_size=5, **QUIET)
     np.testing.assert_allclose(second.network.weight, first.network.weight, rtol=1e-6)
+
+
+def test_training_goes_on_from_a_checkpoint_in_half_precision(tmp_path):
+    first, second = (classifier({"level": "O2", "dtype": "bfloat16"}) for _ in range(2))
+    first.fit(CLASSES, batch_size=5, save_dir=tmp_path, **QUIET)
+    second.load(tmp_path / "final")
+    for model in first, second:
+        paddle.seed(0)
+        model.fit(CLASSES, batch_size=5, **QUIET)
+    assert np.array_equal(second.network[0].weight, first.network[0].weight)
 
 
 def test_a_checkpoint_that_does_not_fit_changes_nothing_unless_asked(tmp_path):
