@@ -3,17 +3,21 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-gpu lint clean
+.PHONY: run test test-gpu bench lint clean
 
 run: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/.has-test $(VENV)/.has-examples
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 	$(BIN)/lit --verbose tests/lit examples/plugin/tests
 
 test-gpu: $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/pytest -m gpu -rs
+
+BENCHMARKS ?= training eager convolutions breadth
+bench: $(VENV)/.has-peers
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

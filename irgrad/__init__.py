@@ -1,4 +1,4 @@
-"""A deep-learning compiler toolkit. `import irgrad as paddle` runs static Paddle 3 programs."""
+"""A deep-learning compiler toolkit. `import irgrad as paddle` runs Paddle 3 programs."""
 
 import math as _math
 

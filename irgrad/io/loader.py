@@ -100,12 +100,7 @@ class DataLoader:
     def _from_here(self) -> Iterator[Any]:
         fetcher = self._fetcher()
         for task in self._tasks():
-            # A data set that makes tensors must not add them to the program being built.
-            was_static, process.is_static = process.is_static, False
-            try:
-                batch = fetcher.fetch(task)
-            finally:
-                process.is_static = was_static
+            batch = _fetch_eagerly(fetcher, task) if process.is_static else fetcher.fetch(task)
             if batch is Signal.END:
                 return
             yield self._deliver(batch)
@@ -134,6 +129,15 @@ class DataLoader:
                 self._idle_crew = crew
             else:
                 crew.close()
+
+
+def _fetch_eagerly(fetcher: Fetcher, task: Any) -> Any:
+    """A data set that makes tensors must not add them to the program being built."""
+    process.is_static = False
+    try:
+        return fetcher.fetch(task)
+    finally:
+        process.is_static = True
 
 
 class _Epoch:

@@ -303,3 +303,15 @@ def test_a_tensor_too_large_for_memory_spoils_only_itself():
     assert small.item() == 1
     with pytest.raises(MemoryError, match=r"test_laziness.py:\d+"):
         huge.numpy()
+
+
+def test_sizes_that_settle_get_code_of_their_own(compiled):
+    def run(size):
+        assert (paddle.ones([size]) * 2).sum().item() == 2 * size
+
+    for size in range(2, 12):
+        run(size)
+    shared = len(compiled)
+    for _ in range(50):
+        run(100)
+    assert len(compiled) == shared + 1

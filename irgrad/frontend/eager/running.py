@@ -17,7 +17,7 @@ from irgrad.dialects.specs import TensorSpec
 from irgrad.engine.interpreter import interpret
 from irgrad.frontend.blame import Blame, badness_of
 from irgrad.frontend.eager.interpreting import interpret_calls
-from irgrad.frontend.eager.step import Step, Steps
+from irgrad.frontend.eager.step import PAYING_RUNS, Step, Steps
 from irgrad.frontend.eager.template import Callee
 from irgrad.frontend.mode import process
 from irgrad.frontend.watching import run_watched, watchers
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 256
 MAX_SIGHTINGS = 1 << 16
-PAYING_RUNS = 30
-"""So many runs make up for compiling a trace."""
 ELEMENTS_FOR_A_COMPILE = 200_000
 """The interpreter takes about as long over a result of this size as compiling its call does."""
 

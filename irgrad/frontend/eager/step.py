@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from irgrad.frontend.eager.trace import Slot
 
 
+PAYING_RUNS = 30
+"""So many runs make up for compiling a trace."""
+
+
 def _replaced_arrays(calls: Sequence[Call], is_dead: Sequence[bool]) -> dict[int, int]:
     """For each array that a chain of updates starts from, the live result that ends it."""
     starts: dict[int, int] = {}
@@ -37,8 +41,8 @@ def _replaced_arrays(calls: Sequence[Call], is_dead: Sequence[bool]) -> dict[int
 class Steps:
     """The compiled forms of one trace. It needs several if the shapes of its arrays change."""
 
-    STEADY_RUNS = 100
-    """Shapes that have stayed the same for so many runs get a step of their own."""
+    STEADY_RUNS = 4
+    """Shapes that stay for so many runs get a step of their own. Each that is wasted doubles it."""
     MAX_EXACT = 8
 
     def __init__(
@@ -61,15 +65,18 @@ class Steps:
     def for_arrays(self, arrays: Sequence[np.ndarray]) -> Step:
         self.runs += 1
         shapes = tuple([arrays[at].shape for at in self._loose]) if self._loose else ()
-        return self._exact.get(shapes) or self._for_new(shapes, arrays)
+        step = self._exact.get(shapes) or self._for_new(shapes, arrays)
+        step.runs += 1
+        return step
 
     def _for_new(self, shapes: tuple, arrays: Sequence[np.ndarray]) -> Step:
         self._last, self._streak = shapes, self._streak + 1 if shapes == self._last else 1
         specs = list(map(TensorSpec.of, arrays))
         loose = [specs[at] for at in self._loose]
-        if not self._exact or (
-            self._streak > self.STEADY_RUNS and len(self._exact) < self.MAX_EXACT
-        ):
+        wasted = sum(step.runs < PAYING_RUNS for step in self._exact.values())
+        if not self._exact or self._streak > self.STEADY_RUNS * 2**wasted:
+            if len(self._exact) >= self.MAX_EXACT:
+                self._exact.pop(next(iter(self._exact)), None)
             self._declared = self._declared or loose
             self._exact[shapes] = self._make(self._calls, specs, self._is_dead)
             return self._exact[shapes]
@@ -82,6 +89,8 @@ class Steps:
 
 
 class Step:
+    runs = 0
+
     def __init__(
         self, needed: Sequence[Call], specs: Sequence[TensorSpec], is_dead: Sequence[bool]
     ) -> None:
