@@ -83,11 +83,8 @@ def write(key: str, payload: bytes) -> None:
 
 def _evict(directory: Path) -> None:
     """Deletes the entries that were used longest ago, until the rest fit."""
-    entries = [
-        (entry.stat(), entry.path)
-        for entry in os.scandir(directory)
-        if entry.name.endswith(_SUFFIX)
-    ]
+    with os.scandir(directory) as listed:
+        entries = [(entry.stat(), entry.path) for entry in listed if entry.name.endswith(_SUFFIX)]
     total = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         total += max(status.st_size, MAX_BYTES // 4096)  # this also bounds their number
