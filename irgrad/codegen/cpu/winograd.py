@@ -279,37 +279,36 @@ class WinogradWriter(ChunkWriter):
     def _prefetch_share(self, point: Integer) -> None:
         """Memory is idle during the products, so each asks for some of what is needed next."""
         image, other = map(ops_behind, self.loop.yielded)
-        if not self.is_gradient and not self.has_one_sum:  # then the filter is the most to read
-            self._prefetch(other, self.other, point, lead=self.chunk[self.other.lead])
+        channel, (height, width) = self.image.vector, self.image.plane
+        if not self.is_gradient and not self.has_one_sum:  # the next chunk has the next channels
+            for ops, matrices in ((other, self.other), (image, self.image)):
+                self._prefetch(ops, matrices, point, {channel: self.chunk[channel]}, level=2)
             return
-        lead, (height, width) = self.image.lead, self.image.plane
-        extent, columns = self.spans[width].extent, self.chunk[width]
-        has_whole_rows = isinstance(extent, int) and extent <= columns
-        down, across = (
-            (self.chunk[lead] * self.chunk[height], 0) if has_whole_rows else (0, columns)
-        )
+        ahead = {height: 0, width: self.chunk[width]}
+        if isinstance(extent := self.spans[width].extent, int) and extent <= self.chunk[width]:
+            ahead = {height: self.chunk[self.image.lead] * self.chunk[height]}
         overlap = self.points[0] - self.tile[height]
-        self._prefetch(image, self.image, point, down=down + overlap, across=across)
+        self._prefetch(image, self.image, point, ahead | {height: ahead[height] + overlap})
         if self.is_gradient:
-            self._prefetch(other, self.other, point, down=down, across=across)
+            self._prefetch(other, self.other, point, ahead)
         else:
-            self._prefetch(self.launch.body.ops, self.result, point)
+            self._prefetch(self.launch.body.ops, self.result, point, {})
 
     def _prefetch(
         self,
         ops: Iterable[Operation],
         matrices: _Matrices,
         point: Integer,
-        *,
-        lead: int = 0,
-        down: int = 0,
-        across: int = 0,
+        shift: Mapping[str, int],
+        level: int = 1,
     ) -> None:
-        """One point's share of what `ops` touch in a chunk that lies some way from this one."""
+        """One point's share of what `ops` touch in the chunk that is `shift` on from this one."""
         function, (height, width) = self.function, matrices.plane
         accesses = [op for op in ops if isinstance(op, AccessOp) and op.row is None]
         streams = [op for op in accesses if stride(op.attrs["at"], width) not in (0, None)]
-        symbols = self.symbols | {name: span.start for name, span in self.spans.items()}
+        symbols = self.symbols | {
+            name: function.add(span.start, shift.get(name, 0)) for name, span in self.spans.items()
+        }
         # Each line of the chunk is cut into runs, so that most addresses cost one addition.
         points, lines = math.prod(self.points), self.chunk[matrices.lead] * self.chunk[height]
         runs = max(points // lines, 1)
@@ -317,22 +316,18 @@ class WinogradWriter(ChunkWriter):
 
         def write_run(number: Integer) -> None:
             line, run = self.divided(number, runs)
-            plane, row = self.divided(line, self.chunk[height])
-            for name, own, offset in ((height, row, down), (matrices.lead, plane, lead)):
-                if name is not None:
-                    symbols[name] = function.add(function.add(symbols[name], offset), own)
-            left = function.add(
-                function.add(symbols[width], across), function.multiply(run, length)
+            offsets = zip(
+                (matrices.lead, height), self.divided(line, self.chunk[height]), strict=True
             )
+            symbols.update((name, function.add(symbols[name], at)) for name, at in offsets if name)
+            left = function.add(symbols[width], function.multiply(run, length))
             self.repeat(0, length, 1, lambda place: write_place(function.add(left, place)))
 
         def write_place(column: Integer) -> None:
             for op in streams:
                 first = self.address(op, symbols | {width: column})
                 for at in range(0, matrices.row_size, LINE_BYTES // self.dtype.itemsize):
-                    self.prefetch(
-                        self.moved(first, (at, 1)), 2 if lead else 1, isinstance(op, StoreOp)
-                    )
+                    self.prefetch(self.moved(first, (at, 1)), level, isinstance(op, StoreOp))
 
         first = function.multiply(point, share)
         self.repeat(0, share, 1, lambda own: write_run(function.add(first, own)))
