@@ -68,7 +68,7 @@ class _Marker(Rewriter):
             return None
         image, other = map(self.mapped, op.operands)
         if not convolution.is_gradient:
-            return self._emit_convolution(image, other, attrs)
+            return self._emit_convolution(image, other, attrs).reshape(op.spec.shape)
         if attrs["shape"] == op.spec.shape:
             return self._emit_gradient(image, other, attrs)
         # A window with phases has taps enough to transpose well as it is.
@@ -110,9 +110,9 @@ def _with_slides(attrs: Attrs) -> Attrs | None:
     for position in (-3, -2):
         if (pair := _moving_pair(attrs, attrs["lhs"][position])) is None:
             return None
-        (_, step), (tap, gap) = pair
-        if gap == -step:
-            attrs = _reversed(attrs, tap)
+        (place, step), (tap, gap) = pair
+        if gap == -step:  # only a summed axis can turn round and leave the result as it is
+            attrs = _reversed(attrs, tap if tap[0] == "k" else place)
         elif gap == 1 and step > 1 and _extent(attrs, tap) % step == 0:
             attrs = _split(attrs, tap, step)
         elif gap != step:

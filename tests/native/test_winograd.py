@@ -111,6 +111,19 @@ def test_tall_wide_and_tiny_images(shape):
     check_compiled(module, arrays)
 
 
+@pytest.mark.parametrize(
+    ("space", "taps", "stride", "dilation"),
+    [((2, 2), 3, 1, 1), ((2, 9), 3, 1, 1), ((4, 4), 6, 2, 1), ((4, 4), 3, 1, 2)],
+)
+def test_image_smaller_than_its_window(space, taps, stride, dilation, everywhere):
+    rng, pad = np.random.default_rng(0), ((taps - 1) * dilation // 2,) * 2
+    arrays = [rng.normal(size=shape) for shape in ((3, 8, *space), (8, 8, taps, taps))]
+    geometry = {"stride": (stride,) * 2, "dilation": (dilation,) * 2, "low": pad, "high": pad}
+    module, arrays = with_gradient(build(lambda x, w: convolve(x, w, **geometry), *arrays), arrays)
+    assert count_marked(module) >= 1
+    check_compiled(module, arrays)
+
+
 def test_parts_of_an_image_of_open_size_are_whole_rows():
     arrays = [np.ones(each, "float32") for each in ((2, 32, 9, 9), (32, 32, 3, 3))]
     module = build(convolve, *arrays, open_axes=[(0, 0), (0, 2), (0, 3)])
