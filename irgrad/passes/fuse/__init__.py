@@ -86,7 +86,7 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
         launch.operands = [rewriter.values[operand] for operand in operands]
         if not any(loop.attrs["slides"] for loop in launch.loops):
             simplify_axes(launch, keep_last=group.kind is Kind.TILED)
-        if not on_gpu and "x" not in __import__("os").environ.get("V", ""):
+        if not on_gpu:
             reuse_between_loops(launch)
         rewriter.block.add_op(launch)
         for op, result in zip(stored, launch.results, strict=True):
