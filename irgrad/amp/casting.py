@@ -1,5 +1,6 @@
 """`auto_cast`, and the questions about it."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
@@ -11,6 +12,7 @@ from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.mode import thread
 from irgrad.frontend.places import to_place
 from irgrad.frontend.precision import Policy, functions_named, policy_for
+from irgrad.frontend.recording import KINDS
 
 __all__ = [
     "auto_cast",
@@ -56,6 +58,8 @@ class auto_cast:
         black = functions_named(as_list(custom_black_list))
         if both := sorted(white & black):
             raise ValueError(f"{both} cannot be in both the white list and the black list")
+        if unknown := sorted((white | black) - KINDS):
+            warnings.warn(f"auto_cast knows no function or op named {unknown}", stacklevel=2)
         self._policy: Policy | None = None
         self._outer: list[Policy | None] = []
         if (level := level_named(level)) != "O0" and enable:

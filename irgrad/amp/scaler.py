@@ -8,48 +8,18 @@ from typing import Any
 import numpy as np
 
 from irgrad.amp.casting import auto_cast
-from irgrad.dialects.specs import FLOAT32, INT64, widened
-from irgrad.dialects.value import Value
+from irgrad.amp.scaling import LIMITS, adapted, between, scaled, unscaled
+from irgrad.dialects.specs import FLOAT32, INT64
 from irgrad.frontend.arguments import require_count
 from irgrad.frontend.eager.updates import parts_of, set_parts
 from irgrad.frontend.mode import in_dynamic_mode, no_grad
-from irgrad.frontend.recording import operation
 from irgrad.frontend.tensor import NoValueError, Tensor
 from irgrad.optimizer import Optimizer
 from irgrad.optimizer.optimizer import Pair
-from irgrad.optimizer.rule import repeated
 from irgrad.tensor.creation import to_tensor
 from irgrad.tensor.logic import logical_and
 
 _RULE = ("incr_ratio", "decr_ratio", "incr_every_n_steps", "decr_every_n_nan_or_inf")
-_LIMITS = np.finfo(FLOAT32)
-
-
-@operation
-def _scaled(x: Value, scale: Value) -> Value:
-    wide = x.astype(widened(x.dtype))
-    return wide * repeated(scale, wide)
-
-
-@operation
-def _unscaled(gradients: list[Value], scale: Value) -> list[Value]:
-    """The gradients over `scale`, and then whether all of those are finite."""
-    results = [_scaled(x, 1 / scale).astype(x.dtype) for x in gradients]
-    zeros_or_nans = ((x * 0).sum().astype(FLOAT32) for x in results)
-    return [*results, sum(zeros_or_nans, scale.full_like(0)).equal(0)]
-
-
-@operation
-def _adapted(
-    scale: Value, good: Value, bad: Value, is_finite: Value, rule: Any
-) -> tuple[Value, Value, Value]:
-    """The scale after a step, and the runs of `good` and `bad` steps since it last changed."""
-    up, down, good_steps, bad_steps = rule
-    good, bad = is_finite.where(good + 1, 0), is_finite.where(0, bad + 1)
-    grows, shrinks = good >= good_steps, bad >= bad_steps
-    new = grows.where(scale * up, shrinks.where(scale * down, scale))
-    is_usable = (new >= float(_LIMITS.tiny)) & (new <= float(_LIMITS.max))
-    return is_usable.where(new, scale), grows.where(0, good), shrinks.where(0, bad)
 
 
 class GradScaler:
@@ -72,7 +42,7 @@ class GradScaler:
         use_dynamic_loss_scaling: bool = True,
     ) -> None:
         if enable and not in_dynamic_mode():
-            raise NoValueError("GradScaler needs eager mode")
+            raise NoValueError("GradScaler needs eager mode: in a program, use static.amp.decorate")
         self._is_enabled, self._is_dynamic = bool(enable), bool(use_dynamic_loss_scaling)
         self.set_init_loss_scaling(init_loss_scaling)
         self.set_incr_ratio(incr_ratio)
@@ -87,7 +57,7 @@ class GradScaler:
     @auto_cast(False)
     def scale(self, var: Tensor) -> Tensor:
         """`var` times the scale, in at least float32."""
-        return _scaled(var, self._scale) if self._is_enabled else var
+        return scaled(var, self._scale) if self._is_enabled else var
 
     @no_grad
     @auto_cast(False)
@@ -102,10 +72,10 @@ class GradScaler:
         parameters = optimizer._eager_parameters("unscale_")
         gradients = {x._grad: parts_of(x._grad) for x in parameters if x._grad is not None}
         floats = [part for parts in gradients.values() for part in parts if part.spec.is_float]
-        *results, self._is_finite[optimizer] = _unscaled(floats, self._scale)
-        unscaled = dict(zip(floats, results, strict=True))
+        *results, self._is_finite[optimizer] = unscaled(floats, self._scale)
+        new = dict(zip(floats, results, strict=True))
         for gradient, parts in gradients.items():
-            set_parts(gradient, [unscaled.get(part, part) for part in parts])
+            set_parts(gradient, [new.get(part, part) for part in parts])
 
     def step(self, optimizer: Optimizer) -> None:
         """`optimizer.step()` on the unscaled gradients, unless any of them is infinite or NaN."""
@@ -131,7 +101,7 @@ class GradScaler:
             rule = [getattr(self, f"_{name}") for name in _RULE]
             state = self._scale, self._good, self._bad
             with auto_cast(False):
-                state = _adapted(*state, reduce(logical_and, flags), rule)
+                state = adapted(*state, reduce(logical_and, flags), rule)
             self._scale, self._good, self._bad = state
 
     def minimize(self, optimizer: Optimizer, loss: Tensor) -> tuple[list[Any], list[Pair]]:
@@ -178,7 +148,7 @@ class GradScaler:
 
     def set_init_loss_scaling(self, new_init_loss_scaling: float) -> None:
         """Starts again from this scale."""
-        self._init_loss_scaling = _between("the scale", new_init_loss_scaling, 0, _LIMITS.max)
+        self._init_loss_scaling = between("the scale", new_init_loss_scaling, 0, LIMITS.max)
         self._scale = to_tensor(self._init_loss_scaling, FLOAT32)
 
     def get_incr_ratio(self) -> float:
@@ -187,7 +157,7 @@ class GradScaler:
 
     def set_incr_ratio(self, new_incr_ratio: float) -> None:
         """It must be above 1."""
-        self._incr_ratio = _between("incr_ratio", new_incr_ratio, 1, math.inf)
+        self._incr_ratio = between("incr_ratio", new_incr_ratio, 1, math.inf)
 
     def get_decr_ratio(self) -> float:
         """The factor by which the scale shrinks."""
@@ -195,7 +165,7 @@ class GradScaler:
 
     def set_decr_ratio(self, new_decr_ratio: float) -> None:
         """It must be between 0 and 1."""
-        self._decr_ratio = _between("decr_ratio", new_decr_ratio, 0, 1)
+        self._decr_ratio = between("decr_ratio", new_decr_ratio, 0, 1)
 
     def get_incr_every_n_steps(self) -> int:
         """How many finite steps in a row make the scale grow."""
@@ -214,9 +184,3 @@ class GradScaler:
         """It must be at least 1."""
         require_count(decr_every_n_nan_or_inf=new_decr_every_n_nan_or_inf)
         self._decr_every_n_nan_or_inf = new_decr_every_n_nan_or_inf
-
-
-def _between(name: str, given: float, low: float, high: Any) -> float:
-    if not low < given < float(high):
-        raise ValueError(f"{name} must be between {low} and {high}, but is {given!r}")
-    return float(given)

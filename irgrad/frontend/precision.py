@@ -16,7 +16,7 @@ from irgrad.passes.mixed_precision import MixedPrecision
 
 _WHITE = {
     *("addmm", "attention_weights", "bilinear", "bmm", "einsum", "linear", "matmul", "mm"),
-    *("rnn_input", "scaled_dot_product_attention"),
+    *("baddbmm", "rnn_input", "tensordot", "scaled_dot_product_attention"),
     *(f"conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")),
 }
 _BLACK_AT_O2 = {"embedding", "interpolate", "scatter", "upsample"}
@@ -25,9 +25,9 @@ _BLACK = {
     *("pow", "reciprocal", "rsqrt", "sinh", "softplus", "square", "tan", "tanhshrink"),
     *("cumprod", "cumsum", "dist", "logsumexp", "mean", "prod", "renorm", "std", "sum", "var"),
     *("cosine_similarity", "matrix_norm", "norm", "normalize", "vector_norm"),
-    *("group_norm", "layer_norm", "log_softmax", "softmax", "softmin"),
+    *("group_norm", "layer_norm", "adaptive_log_softmax", "log_softmax", "softmax"),
     *("binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "kl_div"),
-    *("margin_cross_entropy", "softmax_with_cross_entropy", "square_error_cost"),
+    *("_margin_cross_entropy", "softmax_with_cross_entropy", "square_error_cost"),
     *_BLACK_AT_O2,
 }
 """So is each function whose name ends in `_loss`."""
@@ -47,6 +47,7 @@ _FUNCTIONS_OF_OPS = {
     "elementwise_sub": ("subtract",),
     "flash_attn": ("scaled_dot_product_attention",),
     "huber_loss": ("smooth_l1_loss",),
+    "margin_cross_entropy": ("_margin_cross_entropy",),
     "lookup_table": ("embedding",),
     "matmul": ("matmul", "mm", "linear", "attention_weights", "rnn_input"),
     "mul": ("matmul",),
@@ -119,11 +120,11 @@ def _with_values(argument: Any, new: dict[Value, Value]) -> Any:
 
 
 def narrow_program(
-    recorder: StaticRecorder, level: Any, white: Iterable[str], black: Iterable[str]
+    recorder: StaticRecorder, dtype: Any, level: Any, white: Iterable[str], black: Iterable[str]
 ) -> None:
     """Has the pass `mixed-precision` applied to all that executors make of a program."""
     recorder.mixed_precision = MixedPrecision(
-        "bfloat16", level.lower(), _ir_ops(white), _ir_ops(black)
+        dtype.name, level.lower(), _ir_ops(white), _ir_ops(black)
     )
     recorder.plans.clear()
 

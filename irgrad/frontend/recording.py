@@ -35,6 +35,10 @@ KEYWORD_ALIASES = (
 """PyTorch's names for parameters, which Paddle accepts beside its own."""
 
 
+KINDS: set[str] = set()
+"""The name of every `operation`."""
+
+
 def current_recorder() -> Recorder:
     if thread.capture is None and not process.is_static:
         raise RuntimeError("this needs static mode: call enable_static() first")
@@ -90,7 +94,7 @@ def operation(
     Users call it with tensors, and may add a last argument `name` for the result. Other API
     functions call it with values. An argument that is annotated `Value` must be a tensor.
     """
-    kind = kind or body.__name__
+    KINDS.add(kind := kind or body.__name__)
     signature = inspect.signature(body)
     parameters = list(signature.parameters.values())
     count = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)

@@ -1,7 +1,7 @@
 """Declaring a program's inputs, and the tensors that last from one run to the next."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from irgrad.frontend.generator import process_generator
 from irgrad.frontend.mode import in_dynamic_mode, process, thread
 from irgrad.frontend.program import default_main_program, default_startup_program, program_guard
 from irgrad.frontend.recording import recording
-from irgrad.frontend.static_recorder import ProgramError
+from irgrad.frontend.static_recorder import ProgramError, StaticRecorder
 from irgrad.frontend.tensor import Tensor
 from irgrad_runtime.memory import aligned_copy
 
@@ -122,3 +122,12 @@ def declare(tensor: T, initial: Callable[[TensorSpec], Value], role: str = "forw
             initialize(tensor, initial, role)
         main.read(tensor)
     return tensor
+
+
+def undo_unless(flag: Tensor, recorder: StaticRecorder, counts: Mapping[str, int]) -> None:
+    """Makes the assignments since tensors had `counts` versions hold only if `flag` is true."""
+    for name, versions in list(recorder.versions.items()):
+        old, *later = map(recorder.value, versions[counts.get(name, 1) - 1 :])
+        if later:
+            condition = recorder.read(flag).broadcast_like(old)
+            recorder.rebind(recorder.tensors[name], condition.where(later[-1], old))

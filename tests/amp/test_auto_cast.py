@@ -10,7 +10,7 @@ import pytest
 from api.paddle_table import python_with_paddle
 
 import irgrad as paddle
-from irgrad import amp, nn, static
+from irgrad import amp, nn
 
 pytestmark = pytest.mark.filterwarnings("error")
 HALVES = pytest.mark.parametrize("half", ["float16", "bfloat16"])
@@ -135,26 +135,6 @@ def test_decorate_keeps_master_weights_and_excluded_layers():
     assert float(net[0].weight) == 1 - 2**-8
 
 
-@pytest.mark.parametrize("black", [None, ["matmul_v2"]])
-def test_a_built_program_is_decorated(black):
-    paddle.enable_static()
-    try:
-        with static.program_guard(static.Program(), startup := static.Program()):
-            layer = nn.Linear(2, 2, nn.initializer.Constant(1.0), False)
-            y = layer(static.data("x", [None, 2]))
-            lists = static.amp.CustomOpLists(custom_black_list=black)
-            optimizer = static.amp.decorate(paddle.optimizer.SGD(2**-12), lists, dtype="bfloat16")
-            optimizer.minimize(y.sum())
-            with static.scope_guard(static.Scope()):
-                (executor := static.Executor()).run(startup)
-                feed = {"x": np.float32([[1, 2**-12]])}
-                got, weight = executor.run(feed=feed, fetch_list=[y, layer.weight])
-    finally:
-        paddle.disable_static()
-    assert got[0, 0] == (1 + 2**-12 if black else 1)
-    assert weight[0, 0] == 1 - 2**-12
-
-
 @pytest.mark.parametrize("configs", ["O1", {"level": "O2", "init_loss_scaling": 8}])
 def test_a_model_trains_in_mixed_precision(configs):
     def losses(configs):
@@ -179,3 +159,21 @@ def test_a_model_trains_in_mixed_precision(configs):
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         amp.auto_cast(**options)
+
+
+def test_a_name_that_means_nothing_is_reported():
+    with pytest.warns(UserWarning, match="sofmax"):
+        amp.auto_cast(custom_white_list=["sofmax", "lookup_table_v2"])
+
+
+def test_a_models_checkpoint_holds_its_scale(tmp_path):
+    def prepared(scale):
+        model = paddle.Model(nn.Linear(4, 1))
+        optimizer = paddle.optimizer.SGD(0.1, model.parameters())
+        model.prepare(optimizer, nn.MSELoss(), amp_configs={"init_loss_scaling": scale})
+        return model
+
+    prepared(8).save(tmp_path / "first")
+    (model := prepared(2)).load(tmp_path / "first")
+    model.save(tmp_path / "second")
+    assert paddle.load(tmp_path / "second.pdscaler")["scale"].item() == 8

@@ -1,9 +1,8 @@
 """Recomputation gives the results of plain code, in less memory."""
 
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
+from amp_programs import static_mode
 
 import irgrad as paddle
 from irgrad import nn, static
@@ -45,19 +44,6 @@ def data(*shape):
 def assert_alike(got, wanted):
     for one, other in zip(got, wanted, strict=True):
         np.testing.assert_allclose(one, other, 1e-4, 1e-5)
-
-
-@contextmanager
-def static_mode():
-    paddle.enable_static()
-    try:
-        with (
-            static.program_guard(static.Program(), static.Program()),
-            static.scope_guard(static.Scope()),
-        ):
-            yield
-    finally:
-        paddle.disable_static()
 
 
 @pytest.fixture

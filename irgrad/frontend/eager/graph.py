@@ -150,7 +150,7 @@ def apply_rule(
     for at in rule.wanted:
         tensor = tensors[at]
         edges.append(tensor if tensor._origin is None else tensor._origin)
-    if thread.segment is not None:
+    if thread.segment is not None and not rule.forward.communicates:
         return results, thread.segment.node_for(rule, edges, tensors, operands, results)
     operands += results
     saved = []

@@ -6,12 +6,13 @@ from collections.abc import Callable, Sequence
 
 from irgrad.dialects.control.branch import FLAG, either_spec
 from irgrad.dialects.specs import TensorSpec
-from irgrad.frontend.eager.capture import Capture, CaptureRecorder
+from irgrad.frontend.eager.capture import Capture
 from irgrad.frontend.eager.captured import Captured
 from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.primitives import Rows, sum_of_rows
 from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.mode import no_grad
+from irgrad.frontend.state import undo_unless
 from irgrad.frontend.tensor import Tensor
 
 Pairs = Sequence[tuple[Tensor, Tensor]]
@@ -66,13 +67,5 @@ def record_update(
             gradients += parts
         update([(pair[0], x) for pair, x in zip(pairs, gradients, strict=True)])
         if is_conditional:
-            _undo_unless(capture.stand_in(FLAG), recorder)
+            undo_unless(capture.stand_in(FLAG), recorder, {})
         return capture.finish([], may_recur)
-
-
-def _undo_unless(flag: Tensor, recorder: CaptureRecorder) -> None:
-    for tensor in recorder.implicit.values():
-        first, *later = map(recorder.value, recorder.versions[tensor.name])
-        if later:
-            condition = recorder.read(flag).broadcast_like(first)
-            recorder.rebind(tensor, condition.where(later[-1], first))
