@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeGuard
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -69,7 +70,7 @@ def _may_repeat(op: Op) -> bool:
     return is_pure and not any(isinstance(inner, HostCallOp) for inner in op.walk())
 
 
-def _is_backward(op: Operation | Block) -> bool:
+def _is_backward(op: Operation) -> TypeGuard[Op]:
     return isinstance(op, Op) and op.role == "backward"
 
 
@@ -88,6 +89,7 @@ class _Segment:
         self.dropped: set[SSAValue] = set()
         """The values that the backward pass is to do without."""
         self.constants: set[SSAValue] = set()
+        """Those made from scalars alone, which fuse into their users and take no memory."""
         for op in ops:
             if all(x in self.constants or not _is_bulky(x) for x in op.operands):
                 self.constants.update(op.results)
@@ -98,7 +100,9 @@ class _Segment:
                     self.dropped.add(y)
 
     def serve_backward_ops(self) -> None:
-        backward = [op for op in ops_in(self.block) if _is_backward(op)]
+        """Those in the midst of the segment stay as they are."""
+        every = ops_in(self.block)
+        backward = list(filter(_is_backward, every[every.index(self.ops[-1]) :]))
         users = [
             op
             for op in backward
@@ -106,7 +110,7 @@ class _Segment:
         ]
         if not users or (gradient := _entering(self.block, backward, users[0])) is None:
             return
-        builder = Builder.replacing(users[0])  # type: ignore[arg-type]
+        builder = Builder.replacing(users[0])
         copies = self._copy(builder, {x for op in users for x in op.operands}, gradient)
         for op in users:
             op.operands = [copies[x] if x in self.dropped else x for x in op.operands]

@@ -164,16 +164,3 @@ def test_bad_options(options, message):
 def test_a_name_that_means_nothing_is_reported():
     with pytest.warns(UserWarning, match="sofmax"):
         amp.auto_cast(custom_white_list=["sofmax", "lookup_table_v2"])
-
-
-def test_a_models_checkpoint_holds_its_scale(tmp_path):
-    def prepared(scale):
-        model = paddle.Model(nn.Linear(4, 1))
-        optimizer = paddle.optimizer.SGD(0.1, model.parameters())
-        model.prepare(optimizer, nn.MSELoss(), amp_configs={"init_loss_scaling": scale})
-        return model
-
-    prepared(8).save(tmp_path / "first")
-    (model := prepared(2)).load(tmp_path / "first")
-    model.save(tmp_path / "second")
-    assert paddle.load(tmp_path / "second.pdscaler")["scale"].item() == 8

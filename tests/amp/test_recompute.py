@@ -173,3 +173,17 @@ def test_checkpoints_halve_the_memory_of_a_deep_program(arenas):
 def test_a_checkpoint_must_be_in_the_program():
     with static_mode(), pytest.raises(ValueError, match="no value named 'absent'"):
         static.append_backward(nn.Linear(2, 1)(static.data("x", [1, 2])), checkpoints=["absent"])
+
+
+@MODES
+def test_a_gradient_inside_a_segment(convert):
+    def penalty(x):
+        (slope,) = paddle.grad(x.exp().sin(), x, create_graph=True)
+        return (slope * x).tanh().square()
+
+    def both(x):
+        return paddle.grad(recompute(penalty, x), x, create_graph=True)[0]
+
+    x = paddle.to_tensor(data(3), stop_gradient=False)
+    got, wanted = convert(both)(x), paddle.grad(penalty(x), x, create_graph=True)[0]
+    assert_alike([got, *paddle.grad(got, x)], [wanted, *paddle.grad(wanted, x)])
