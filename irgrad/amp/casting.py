@@ -9,7 +9,7 @@ import numpy as np
 
 from irgrad.frontend.arguments import as_list, require_choice
 from irgrad.frontend.dtypes import to_dtype
-from irgrad.frontend.mode import thread
+from irgrad.frontend.mode import process, thread
 from irgrad.frontend.places import to_place
 from irgrad.frontend.precision import Policy, functions_named, policy_for
 from irgrad.frontend.recording import KINDS
@@ -65,6 +65,7 @@ class auto_cast:
         if (level := level_named(level)) != "O0" and enable:
             promotes = bool(use_promote) or level == "O1"
             self._policy = policy_for(half_dtype(dtype), level, white, black, promotes)
+            process.has_cast = True
 
     def __enter__(self) -> None:
         self._outer.append(thread.autocast)

@@ -24,6 +24,8 @@ class _Process:
     """Chooses the device of each eager call, once a GPU is in use."""
     has_detours = False
     """Whether either of those applies. It saves the usual call a test."""
+    has_cast = False
+    """Whether any `auto_cast` was ever made. It is quicker to read than a thread's own state."""
     has_peers = False
     """Whether it has joined a job of several processes."""
     after_backward: Callable[[Any], None] | None = None

@@ -11,7 +11,7 @@ from irgrad.dialects.errors import describe_location
 from irgrad.frontend.dtypes import on_default_change
 from irgrad.frontend.eager.arguments import describe, with_options_read
 from irgrad.frontend.eager.variants import HOLE, Variant, Variants
-from irgrad.frontend.mode import thread
+from irgrad.frontend.mode import process, thread
 from irgrad.frontend.nests import refilled
 from irgrad.frontend.tensor import Tensor
 
@@ -30,7 +30,9 @@ def eagerly(function: Callable[..., Any]) -> Callable[[tuple, dict[str, Any]], A
         frame = _getframe(2)
         while (code := frame.f_code).co_filename.startswith(OWN_FILES) and frame.f_back:
             frame = frame.f_back
-        key: list[Any] = [id(code), frame.f_lasti, thread.grad_enabled, thread.autocast]
+        key: list[Any] = [id(code), frame.f_lasti, thread.grad_enabled]
+        if process.has_cast and thread.autocast is not None:
+            key.append(thread.autocast)
         tensors: list[Tensor] = []
         numbers: list[Any] = []
         for argument in args:
