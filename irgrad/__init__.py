@@ -30,6 +30,10 @@ from irgrad.amp import get_autocast_cpu_dtype as get_autocast_cpu_dtype
 from irgrad.amp import get_autocast_dtype as get_autocast_dtype
 from irgrad.amp import get_autocast_gpu_dtype as get_autocast_gpu_dtype
 from irgrad.amp import is_autocast_enabled as is_autocast_enabled
+from irgrad.device import is_compiled_with_custom_device as is_compiled_with_custom_device
+from irgrad.device import is_compiled_with_ipu as is_compiled_with_ipu
+from irgrad.device import is_compiled_with_rocm as is_compiled_with_rocm
+from irgrad.device import is_compiled_with_xpu as is_compiled_with_xpu
 from irgrad.distributed.parallel import DataParallel as DataParallel
 from irgrad.frontend.batching import vmap as vmap
 from irgrad.frontend.dtypes import get_default_dtype as get_default_dtype
@@ -80,3 +84,12 @@ half, float, double = float16, float32, float64
 
 e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 manual_seed, range = seed, _closed_range
+
+
+def __getattr__(name: str) -> str:
+    """Finds `__version__` only when it is asked for, since that takes a slow import."""
+    if name != "__version__":
+        raise AttributeError(f"module 'irgrad' has no attribute '{name}'")
+    from importlib.metadata import version
+
+    return version("irgrad")

@@ -19,3 +19,16 @@ from irgrad_runtime.cuda.driver import DeviceMemoryError as DeviceMemoryError
 def get_all_custom_device_type() -> list[str]:
     """None: irgrad runs on the CPU and on NVIDIA GPUs, and has no plugins for other devices."""
     return []
+
+
+def is_compiled_with_custom_device(device_type: str) -> bool:
+    """Whether it is one of `get_all_custom_device_type()`."""
+    return device_type in get_all_custom_device_type()
+
+
+def is_compiled_with_xpu() -> bool:
+    """False: irgrad has no such target."""
+    return False
+
+
+is_compiled_with_rocm = is_compiled_with_ipu = is_compiled_with_xpu

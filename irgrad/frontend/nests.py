@@ -4,25 +4,28 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 
-def leaves(nest: Any) -> list[Any]:
-    """What `nest` holds, depth first, and a dict's items by sorted key. None holds nothing."""
+def leaves(nest: Any, with_none: bool = False) -> list[Any]:
+    """What `nest` holds, depth first, and a dict's items by sorted key.
+
+    None holds nothing, unless `with_none`.
+    """
     if isinstance(nest, dict):
         nest = [nest[key] for key in sorted(nest)]
     if isinstance(nest, list | tuple):
-        return [leaf for item in nest for leaf in leaves(item)]
-    return [] if nest is None else [nest]
+        return [leaf for item in nest for leaf in leaves(item, with_none)]
+    return [] if nest is None and not with_none else [nest]
 
 
-def refilled(nest: Any, items: Iterable[Any]) -> Any:
+def refilled(nest: Any, items: Iterable[Any], with_none: bool = False) -> Any:
     """A copy of `nest` with `items` in the place of its leaves."""
     remaining: Iterator[Any] = iter(items)
     if isinstance(nest, dict):
-        filled = {key: refilled(nest[key], remaining) for key in sorted(nest)}
+        filled = {key: refilled(nest[key], remaining, with_none) for key in sorted(nest)}
         return {key: filled[key] for key in nest}
     if isinstance(nest, list | tuple):
-        parts = [refilled(item, remaining) for item in nest]
+        parts = [refilled(item, remaining, with_none) for item in nest]
         return getattr(nest, "_make", type(nest))(parts)
-    return None if nest is None else next(remaining)
+    return None if nest is None and not with_none else next(remaining)
 
 
 def for_each_leaf(options: Any, nest: Any) -> list[Any]:

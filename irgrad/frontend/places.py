@@ -10,8 +10,19 @@ from typing import TypeAlias
 from irgrad_runtime.cuda import driver
 
 
+class _Place:
+    def is_cpu_place(self) -> bool:
+        return isinstance(self, CPUPlace)
+
+    def is_gpu_place(self) -> bool:
+        return isinstance(self, CUDAPlace)
+
+    def is_cuda_pinned_place(self) -> bool:
+        return isinstance(self, CUDAPinnedPlace)
+
+
 @dataclass(frozen=True)
-class CPUPlace:
+class CPUPlace(_Place):
     """The host's processor and memory."""
 
     def __repr__(self) -> str:
@@ -19,7 +30,7 @@ class CPUPlace:
 
 
 @dataclass(frozen=True)
-class CUDAPlace:
+class CUDAPlace(_Place):
     """An NVIDIA GPU. Making the place raises unless that GPU can be used."""
 
     device_id: int
@@ -36,7 +47,7 @@ class CUDAPlace:
 
 
 @dataclass(frozen=True)
-class CUDAPinnedPlace:
+class CUDAPinnedPlace(_Place):
     """Host memory that a GPU can copy from by itself. Work on it is done by the CPU."""
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Layers, the functions behind them, and initializers."""
 
 from irgrad.nn import functional as functional
+from irgrad.nn import init as init
 from irgrad.nn import initializer as initializer
 from irgrad.nn import utils as utils
 from irgrad.nn.aliases import *

@@ -4,6 +4,9 @@ from irgrad.nn import containers, convolution, layer, padding, stateless
 
 Module, ModuleDict, ModuleList = layer.Layer, containers.LayerDict, containers.LayerList
 SiLU = stateless.Silu
+AdaptiveAvgPool1d = stateless.AdaptiveAvgPool1D
+AdaptiveAvgPool2d = stateless.AdaptiveAvgPool2D
+AdaptiveAvgPool3d = stateless.AdaptiveAvgPool3D
 AdaptiveMaxPool1d = stateless.AdaptiveMaxPool1D
 AdaptiveMaxPool2d = stateless.AdaptiveMaxPool2D
 AdaptiveMaxPool3d = stateless.AdaptiveMaxPool3D

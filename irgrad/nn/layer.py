@@ -15,11 +15,12 @@ from irgrad.frontend.arguments import as_list, reject
 from irgrad.frontend.contents import convert_all, set_all
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.mode import thread
-from irgrad.frontend.places import to_place
+from irgrad.frontend.places import place_of, require_gpu, to_place
 from irgrad.frontend.tensor import Parameter, Tensor
 from irgrad.frontend.transfers import transfer_all
 from irgrad.nn.hooks import Hook, HookHandle, Hooks
 from irgrad.nn.initializer import Initializer
+from irgrad.nn.members import Members
 from irgrad.nn.parameters import parameter_of
 
 _given_name: str | None = None
@@ -88,6 +89,7 @@ class Layer:
     _hooks: Hooks | None = None
     _persistent: frozenset[str] = frozenset()
     """The names of the buffers that belong in `state_dict`."""
+    _parameters, _buffers, _sub_layers = Members(Parameter), Members(Tensor), Members()
 
     def __init__(self, name_scope: str | None = None, dtype: Any = None) -> None:
         snake_case = re.sub(
@@ -389,6 +391,14 @@ class Layer:
             tensors = (x for layer in self.modules() for x in layer._members(Tensor).values())
             transfer_all(tensors, to_place(device), blocking is not False and not non_blocking)
         return self if dtype is None else self._convert(dtype)
+
+    def cpu(self) -> Self:
+        """Moves to the host."""
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        """Moves to a GPU."""
+        return self.to(place_of(require_gpu(device)))
 
     def astype(self, dtype: Any = None) -> Self:
         """As `to(dtype=dtype)`."""

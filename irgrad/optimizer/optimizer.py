@@ -153,6 +153,15 @@ class Optimizer:
 
     clear_gradients = clear_grad
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """As `clear_grad`, with the other default."""
+        self.clear_grad(not set_to_none)
+
+    @property
+    def _parameter_list(self) -> list[Tensor] | None:
+        """Paddle's name, which training scripts often read."""
+        return self._parameters
+
     def _eager_parameters(self, what: str) -> list[Tensor]:
         if not in_dynamic_mode():
             raise NoValueError(f"{what} needs eager mode: in a program, use minimize")

@@ -13,6 +13,7 @@ from irgrad.dialects.value import Value, broadcast_together
 from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import operation
 from irgrad.tensor.promotion import unify
+from irgrad.tensor.search import nonzero
 
 __all__ = [
     "add",
@@ -188,8 +189,10 @@ def clip(x: Value, min: Any = None, max: Any = None) -> Value:
 
 
 @operation
-def where(condition: Value, x: Any = None, y: Any = None) -> Value:
-    """`x` where `condition` holds, and `y` elsewhere."""
+def where(condition: Value, x: Any = None, y: Any = None) -> Any:
+    """`x` where `condition` holds, and `y` elsewhere. With neither, the indices where it holds."""
+    if x is None and y is None:
+        return nonzero(condition, as_tuple=True)
     if x is None or y is None:
         raise DTypeError("needs both x and y")
     require_kind(condition.spec, "b")

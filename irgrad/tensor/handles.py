@@ -13,7 +13,8 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.frontend import gradients, names
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.eager.devices import beside
-from irgrad.frontend.eager.graph import tensor_of
+from irgrad.frontend.eager.grad_fn import GradNode
+from irgrad.frontend.eager.graph import edge_of, tensor_of
 from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.eager.writes import version_of
 from irgrad.frontend.places import CPUPlace, CUDAPinnedPlace, Place, place_of, require_gpu, to_place
@@ -58,6 +59,11 @@ class _Members(Tensor):
     def is_leaf(self) -> bool:
         """Whether no recorded call has made it."""
         return self._origin is None
+
+    @property
+    def grad_fn(self) -> GradNode | None:
+        """Its node in the graph, or None if it needs no gradient."""
+        return None if self.stop_gradient else GradNode.at(edge_of(self))
 
     @property
     def requires_grad(self) -> bool:

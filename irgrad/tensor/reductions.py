@@ -11,6 +11,7 @@ from irgrad.dialects.specs import BOOL, FLOAT32, FLOAT64, HALVES, INT32, INT64, 
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
+from irgrad.tensor.outputs import with_last_out
 from irgrad.tensor.promotion import as_float
 from irgrad.tensor.sizes import larger, product, to_axes, to_axis
 
@@ -36,6 +37,7 @@ __all__ = [
 ]
 
 
+@with_last_out
 @operation
 def sum(x: Value, axis: Any = None, dtype: Any = None, keepdim: bool = False) -> Value:
     """The sum. Booleans and int32 add up as int64, unless `dtype` says otherwise."""
@@ -47,9 +49,11 @@ def _count(x: Value, axis: Any) -> Any:
     return product(x.size(each) for each in to_axes(axis, x))
 
 
+@with_last_out
 @operation
-def mean(x: Value, axis: Any = None, keepdim: bool = False) -> Value:
-    """The mean, in the dtype of `x`."""
+def mean(x: Value, axis: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Value:
+    """The mean, in `dtype` or else that of `x`."""
+    x = x.astype(to_dtype(dtype, x.dtype))
     total = x.astype(widened(x.dtype) if x.spec.is_float else FLOAT64).sum(
         to_axes(axis, x), keepdim
     )

@@ -51,7 +51,7 @@ AT_THE_OP = [
     (lambda: t(2).gather(ints(2, 2)), ValueError, "needs an index with at most one axis"),
     (lambda: paddle.slice(t(2), [0], [], []), ValueError, "needs a start, an end and a stride"),
     (lambda: t(2).clip(1, 0), ValueError, "needs min <= max, but gets 1 and 0"),
-    (lambda: paddle.where(t(2) > 0), TypeError, "needs both x and y"),
+    (lambda: paddle.where(t(2) > 0, 1), TypeError, "needs both x and y"),
     (lambda: paddle.add_n([]), TypeError, "needs at least one tensor"),
     (lambda: paddle.ones([ints(2)]), ValueError, "a size must be one number, but is int64[2]"),
     (lambda: paddle.ones(ints(-1)), ValueError, "a shape needs one axis of a known size"),
