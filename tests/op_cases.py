@@ -632,3 +632,8 @@ def _ragged(x, offsets):
 
 
 case("nn.ragged_rows", "", _ragged, lambda x, _: x.sum(0), floats(5, 3), np.array([0, 2, 5]))
+
+
+def describe(choice):
+    """A test's id, which must be the same in every process."""
+    return "-".join(map(describe, choice)) if isinstance(choice, tuple) else str(choice)

@@ -7,7 +7,7 @@ import pytest
 from control_cases import CONTROL_CASES
 from differential import assert_close, build, check_compiled, symbolic, with_gradient
 from native import test_contractions, test_halves, test_math, test_ops
-from op_cases import CASES
+from op_cases import CASES, describe
 from random_programs import random_program
 
 from irgrad.passes.schedule import panels
@@ -19,7 +19,7 @@ def sampled(name, values, every=1):
     on_device = [pytest.param(value, "device", marks=pytest.mark.gpu) for value in values]
     simulated = [(value, "simulator") for value in values[::every]]
     return pytest.mark.parametrize(
-        (name, "cuda"), simulated + on_device, indirect=["cuda"], ids=str
+        (name, "cuda"), simulated + on_device, indirect=["cuda"], ids=describe
     )
 
 

@@ -12,7 +12,7 @@ from differential import build
 from native.test_driver import STATEFUL
 from native.test_halves import CHOICES
 from native.test_ops import prepare
-from op_cases import CASES
+from op_cases import CASES, describe
 
 from irgrad import ir
 from irgrad.engine.artifact import sources_of
@@ -66,7 +66,7 @@ def test_tensor_cores(dtype, target, assemble):
 
 
 @pytest.mark.parametrize("target", ["cuda", "cuda-sm75"])
-@pytest.mark.parametrize("choice", CHOICES[::40], ids=str)
+@pytest.mark.parametrize("choice", CHOICES[::40], ids=describe)
 def test_half_precision(choice, target, assemble):
     assert "registers" in assemble(prepare(*choice)[0], target)
 

@@ -8,7 +8,7 @@ from control_cases import CONTROL_CASES
 from differential import build, check_compiled, check_each_pass, cpu_targets
 from native import test_contractions
 from native.test_ops import prepare
-from op_cases import CASES
+from op_cases import CASES, describe
 
 from irgrad import ir
 from irgrad.dialects.errors import IRError
@@ -30,12 +30,12 @@ def every(half):
     return np.arange(2**16, dtype="uint16").view(half)
 
 
-@pytest.mark.parametrize("choice", CHOICES, ids=lambda choice: "{}-{}".format(*choice))
+@pytest.mark.parametrize("choice", CHOICES, ids=describe)
 def test_each_op_and_its_gradient(choice):
     check_compiled(*prepare(*choice))
 
 
-@pytest.mark.parametrize("choice", CHOICES[::9], ids=lambda choice: "{}-{}".format(*choice))
+@pytest.mark.parametrize("choice", CHOICES[::9], ids=describe)
 def test_each_pass_keeps_the_meaning(choice):
     check_each_pass(*prepare(*choice))
 
