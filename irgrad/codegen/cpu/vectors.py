@@ -301,6 +301,9 @@ class VectorWriter(BodyWriter):
         )
 
     def store(self, pointer: Ref, value: Ref, mask: Ref | None) -> None:
+        # With one lane of a narrowed value, LLVM would store the wider number that it came from.
+        if mask is not None and pointer.lanes == 1 and mask == self.lanes_below(1):
+            value, mask = self._take(value, 0, 1), None
         if mask is None and pointer.lanes == 1:
             self.function.effect(f"store {value}, {pointer}, align 1")
             return
