@@ -57,6 +57,8 @@ class _Marker(Rewriter):
     def rewrite(self, op: TensorOp) -> Value | None:
         if not isinstance(op, ContractOp) or op.column_axis is None or op.attrs["slides"]:
             return None
+        if op.attrs["pairs"]:  # two numbers in one word cannot be transformed
+            return None
         attrs = _with_slides(op.attrs)
         convolution = attrs and Convolution.of(
             bind("i", attrs["shape"]),

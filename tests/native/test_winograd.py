@@ -124,6 +124,13 @@ def test_image_smaller_than_its_window(space, taps, stride, dilation, everywhere
     check_compiled(module, arrays)
 
 
+def test_pairs_of_bfloat16_are_summed_directly(everywhere):
+    arrays = [np.ones(each, "bfloat16") for each in ((2, 20, 8, 14), (20, 20, 3, 3))]
+    module, _ = with_gradient(build(convolve, *arrays), arrays)
+    assert count_marked(module, "avx512") == 3
+    assert count_marked(module, "avx512-bf16") == 0
+
+
 def test_parts_of_an_image_of_open_size_are_whole_rows():
     arrays = [np.ones(each, "float32") for each in ((2, 32, 9, 9), (32, 32, 3, 3))]
     module = build(convolve, *arrays, open_axes=[(0, 0), (0, 2), (0, 3)])
