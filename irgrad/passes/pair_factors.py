@@ -100,7 +100,7 @@ def _neighbours(x: Value, axis: int, shape: Shape, first: Index) -> Value | None
     """The pairs as a view, if each lies together in `x`, or in what `x` is a view of."""
     source, index = x, axes("i", x.shape)
     within: Bounds = ()
-    if made := x.made_by(MapOp):
+    if (made := x.made_by(MapOp)) and made[1]["fill"] == 0:
         (source,), attrs = made
         index, within = attrs["index"], attrs["within"]
     name, position = f"i{axis}", extents.flatten(index, source.shape)

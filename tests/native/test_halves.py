@@ -82,6 +82,14 @@ def test_pairs_take_each_term_once(length, target):
             np.testing.assert_array_equal(got.astype(float), expected)
 
 
+@pytest.mark.parametrize("target", cpu_targets("avx512-bf16"))
+def test_pairs_keep_what_a_factor_is_padded_with(target):
+    arrays = [np.full(shape, 2, "bfloat16") for shape in ((3, 4), (4, 16))]
+    module = build(lambda a, b: a.pad((1, 0), (0, 0), 1) @ b, *arrays)
+    assert "pairs = true" in str(module.apply(f"lower{{target={target}}}"))
+    check_compiled(module, arrays, target)
+
+
 def test_a_processor_that_cannot_convert_float16_says_so():
     module = build(lambda x: x + x, np.ones(3, "float16"))
     with pytest.raises(IRError, match="float16 needs a processor with AVX2"):
