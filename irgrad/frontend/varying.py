@@ -1,8 +1,9 @@
-"""A Python number that has become an input, because it keeps changing."""
+"""Python numbers and sizes that have become inputs, because they keep changing."""
 
 from typing import Any, NoReturn
 
 from irgrad.dialects.value import Value
+from irgrad.frontend.mode import thread
 
 
 class Varying:
@@ -20,3 +21,12 @@ class Varying:
         raise TypeError("this number is not known until the program runs")
 
     __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse
+
+
+def keep_known(*sizes: Any) -> None:
+    """For a function whose meaning depends on these sizes, and that guesses it if one is open.
+
+    Eager mode then traces it for each size, so that it never has to guess.
+    """
+    if thread.capture and thread.capture.opens_sizes and not all(type(x) is int for x in sizes):
+        raise TypeError("this size is not known until the program runs")

@@ -4,6 +4,7 @@ from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.specs import may_equal, require_same_dtype
 from irgrad.dialects.value import Value, broadcast_sizes
 from irgrad.frontend.recording import operation
+from irgrad.frontend.varying import keep_known
 from irgrad.tensor.arithmetic import add, multiply
 from irgrad.tensor.diagonals import require_matrices
 from irgrad.tensor.manipulation import flatten, stack, unstack
@@ -131,6 +132,7 @@ def cross(x: Value, y: Value, axis: int | None = _FIRST_OF_THREE) -> Value:
     x, y = unify(x, y)
     if axis in (None, _FIRST_OF_THREE):
         axis = x.shape.index(3) if 3 in x.shape else 0
+        keep_known(*x.shape[:axis])
     if not x.rank or not may_equal(x.shape[to_axis(axis, x)], 3):
         raise ShapeError(f"needs an axis of size 3, but gets axis {axis} of {x.spec}")
     (a, b, c), (d, e, f) = unstack(x, axis, 3), unstack(y, axis, 3)

@@ -12,6 +12,7 @@ from irgrad.dialects.specs import FLOAT64, INT32, INT64, may_equal
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.recording import constant_operation, operation
+from irgrad.frontend.varying import keep_known
 from irgrad.tensor.arithmetic import maximum, multiply, subtract
 from irgrad.tensor.contractions import contract
 from irgrad.tensor.diagonals import offsets_of, require_matrices
@@ -143,6 +144,7 @@ def lstsq(
     require_choice("driver", driver := driver or "gelsy", ("gels", "gelsy", "gelsd", "gelss"))
     require_factorable(x)
     x, y = with_one_batch(x, y)
+    keep_known(*x.shape[-2:])
     if rcond is None:  # an open side is taken to be no longer than the other
         sides = [size for size in x.shape[-2:] if isinstance(size, int)]
         rcond = np.finfo(x.dtype).eps.item() * max(sides, default=1)
@@ -193,6 +195,7 @@ def svd_lowrank(x: Value, q: int | None = None, niter: int = 2, M: Any = None) -
     """
     require_factorable(x)
     limit = short_side(x)
+    keep_known(*x.shape[-2:])
     if niter < 0 or (q is not None and not 0 <= q <= (limit if isinstance(limit, int) else q)):
         raise ShapeError(f"needs niter >= 0 and q from 0 to the shorter side of {x.spec}")
     x = x if M is None else subtract(x, M)

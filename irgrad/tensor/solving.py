@@ -13,6 +13,7 @@ from irgrad.dialects.routines import lapack
 from irgrad.dialects.specs import FLOAT32, FLOAT64, may_equal, require_same_dtype
 from irgrad.dialects.value import Value, broadcast_sizes
 from irgrad.frontend.recording import operation
+from irgrad.frontend.varying import keep_known
 from irgrad.tensor.arithmetic import multiply
 from irgrad.tensor.diagonals import offsets_of, require_matrices, tril, triu
 from irgrad.tensor.manipulation import flip, stack
@@ -132,6 +133,8 @@ def with_one_batch(a: Value, b: Value) -> tuple[Value, Value]:
 def solve(x: Value, y: Value, left: bool = True) -> Value:
     """What gives `y` when `x` multiplies it from the left, or else from the right."""
     require_factorable(x, square=True)
+    if 1 < y.rank == x.rank - 1:  # the sizes tell whether `y` holds vectors or matrices
+        keep_known(*x.shape, *y.shape)
     if y.rank == 1 or (y.rank == x.rank - 1 and y.shape == x.shape[:-1]):
         columns = solve(x if left else x.mT, y.unsqueeze((y.rank,)))
         return columns.reshape(columns.sizes[:-1])

@@ -126,6 +126,31 @@ def test_a_line_with_open_sizes_still_checks_and_squeezes():
         join(3, 4)
 
 
+@pytest.mark.parametrize(
+    ("call", "reference", "shapes"),
+    [
+        (paddle.cross, lambda x, y: np.cross(x, y, axis=0), lambda n: [(n, 3), (n, 3)]),
+        (
+            paddle.linalg.solve,
+            lambda x, y: np.linalg.solve(x, y[..., None])[..., 0],
+            lambda n: [(n, 3, 3), (3, n)],
+        ),
+        (
+            lambda x, y: paddle.linalg.lstsq(x, y, driver="gelsd")[1],
+            lambda x, y: np.linalg.lstsq(x, y)[1],
+            lambda n: [(n, 4), (n, 2)],
+        ),
+    ],
+)
+def test_a_size_that_decides_the_meaning_is_never_left_open(call, reference, shapes):
+    rng = np.random.default_rng(0)
+    for size in (5, 6, 7, 8, 3):
+        trace.flush()
+        arrays = [rng.normal(size=shape) for shape in shapes(size)]
+        found = call(*map(paddle.to_tensor, arrays)).numpy()
+    assert_allclose(found, reference(*arrays), strict=True)
+
+
 def test_a_schedule_compiles_nothing_more(compiled):
     weight = paddle.create_parameter([1], "float64", default_initializer=nn.initializer.Constant(0))
     schedule = paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)

@@ -91,6 +91,9 @@ class CaptureRecorder(StaticRecorder):
 class Capture:
     """Inside its `with` block, this thread's calls add ops to `program`."""
 
+    opens_sizes = False
+    """Whether eager mode has opened sizes on its own account, and could do without."""
+
     def __init__(self, what: str) -> None:
         self.what = what
         self.program = Program(CaptureRecorder)

@@ -160,6 +160,7 @@ class Variants:
         every_size = enumerate(size for x in tensors for size in x.spec.shape)
         shapes = (OPEN if at in axes else size for at, size in every_size)
         with Capture(self._function.__name__) as capture:
+            capture.opens_sizes = bool(axes)
             stand_ins = [
                 capture.stand_in(x.spec.with_shape(islice(shapes, x.ndim)), x.stop_gradient)
                 for x in tensors
