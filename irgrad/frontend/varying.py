@@ -1,16 +1,23 @@
 """Python numbers and sizes that have become inputs, because they keep changing."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from irgrad.dialects.value import Value
 from irgrad.frontend.mode import thread
 
+Check = Callable[[Sequence[Any]], bool]
+"""Whether the numbers of a call are valid."""
+
 
 class Varying:
     """It can be an operand or a size. Any other use raises, and it then stays a constant."""
 
-    def __init__(self, value: Value, is_size: bool = False) -> None:
-        self.value, self._is_size = value, is_size
+    def __init__(
+        self, value: Value, position: int, checks: list[Check], is_size: bool = False
+    ) -> None:
+        """`position` is its place among the numbers of a call, which all share `checks`."""
+        self.value, self.position, self.checks, self._is_size = value, position, checks, is_size
 
     @property
     def size(self) -> Value:
@@ -21,6 +28,21 @@ class Varying:
         raise TypeError("this number is not known until the program runs")
 
     __bool__ = __eq__ = __ne__ = __hash__ = __array__ = _refuse
+
+
+def is_valid(condition: Callable[..., bool], *numbers: Any) -> bool:
+    """`condition(*numbers)`, for a function that raises unless it holds.
+
+    Numbers that vary pass. Each call tests them, and one that fails is traced with them fixed.
+    """
+    if not (varying := [x for x in numbers if isinstance(x, Varying)]):
+        return condition(*numbers)
+
+    def check(given: Sequence[Any]) -> bool:
+        return condition(*(given[x.position] if isinstance(x, Varying) else x for x in numbers))
+
+    varying[0].checks.append(check)
+    return True
 
 
 def keep_known(*sizes: Any) -> None:

@@ -12,6 +12,7 @@ from irgrad.dialects.specs import BOOL, FLOAT64, INT64, require_kind
 from irgrad.dialects.value import Value, broadcast_together
 from irgrad.frontend.arguments import as_list, reject, require_choice
 from irgrad.frontend.recording import operation
+from irgrad.frontend.varying import Varying, is_valid
 from irgrad.tensor.promotion import unify
 from irgrad.tensor.search import nonzero
 
@@ -179,7 +180,8 @@ def lcm(x: Any, y: Any) -> Value:
 @operation
 def clip(x: Value, min: Any = None, max: Any = None) -> Value:
     """`x` held between two bounds. An element that lies on a bound keeps its gradient."""
-    if isinstance(min, Real) and isinstance(max, Real) and max < min:
+    are_numbers = isinstance(min, Real | Varying) and isinstance(max, Real | Varying)
+    if are_numbers and not is_valid(lambda low, high: not high < low, min, max):
         raise ShapeError(f"needs min <= max, but gets {min} and {max}")
     for bound, is_beyond in ((min, operator.lt), (max, operator.gt)):
         if bound is not None:

@@ -151,6 +151,23 @@ def test_a_size_that_decides_the_meaning_is_never_left_open(call, reference, sha
     assert_allclose(found, reference(*arrays), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("call", "reference", "message"),
+    [
+        (lambda x, n: x.clip(0, n), lambda x, n: x.clip(0, n), "min <= max"),
+        (lambda x, n: F.gumbel_softmax(x, n).sum(), lambda x, n: 1, "must be positive"),
+    ],
+)
+def test_a_changing_number_is_still_checked(call, reference, message, compiled):
+    x = np.arange(4.0)
+    for step in range(20):
+        number = 3 * 0.9**step
+        assert_allclose(call(paddle.to_tensor(x), number).numpy(), reference(x, number))
+    assert len(compiled) == 1
+    with pytest.raises(ValueError, match=message):
+        call(paddle.to_tensor(x), -1.0)
+
+
 def test_a_schedule_compiles_nothing_more(compiled):
     weight = paddle.create_parameter([1], "float64", default_initializer=nn.initializer.Constant(0))
     schedule = paddle.optimizer.lr.ExponentialDecay(1.0, 0.5)

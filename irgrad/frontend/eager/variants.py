@@ -23,7 +23,7 @@ from irgrad.frontend.eager.graph import tensor_of
 from irgrad.frontend.eager.trace import current, loose
 from irgrad.frontend.nests import leaves, refilled
 from irgrad.frontend.tensor import Tensor
-from irgrad.frontend.varying import Varying
+from irgrad.frontend.varying import Check, Varying
 
 MAX_EXACT = 512
 """With so many exact templates for one line, even calls within one trace count as repeats."""
@@ -43,6 +43,7 @@ class Variant:
     """The numbers that it takes as 0-d tensors, after the tensors proper."""
     sizes: tuple[int, ...] = ()
     """The numbers that it takes after those, as the lengths of empty tensors."""
+    checks: Sequence[Check] = ()
 
     def operands_for(self, numbers: Sequence[Any]) -> list[Tensor]:
         arrays = [np.array(numbers[at], _dtype_of(numbers[at])) for at in self.scalars]
@@ -83,6 +84,8 @@ class Variants:
         figures = (*[size for x in tensors for size in x.spec.shape], *numbers)
         for pattern in self._patterns:
             if pattern.variant and pattern.matches(figures):
+                if not all(check(numbers) for check in pattern.variant.checks):
+                    break
                 try:
                     _result_specs(pattern.variant, tensors, numbers)
                 except ShapeError:
@@ -166,18 +169,20 @@ class Variants:
                 for x in tensors
             ]
             given, read = list(numbers), capture.recorder.read
+            checks: list[Check] = []
             for at in scalars:
-                given[at] = Varying(read(capture.stand_in(TensorSpec((), _dtype_of(given[at])))))
+                number = read(capture.stand_in(TensorSpec((), _dtype_of(given[at]))))
+                given[at] = Varying(number, at, checks)
             for at in sizes:
                 empty = read(capture.stand_in(TensorSpec((OPEN, 0), BOOL)))
-                given[at] = Varying(empty.size(0), is_size=True)
+                given[at] = Varying(empty.size(0), at, checks, is_size=True)
             tensors_left, numbers_left = iter(stand_ins), iter(given)
             args, kwargs = replaced(
                 self._arguments, lambda _: next(tensors_left), lambda _: next(numbers_left)
             )
             outputs = leaves(result := self._function(*args, **kwargs))
             nest = refilled(result, [HOLE] * len(outputs))
-            return Variant(capture.finish(outputs), nest, tuple(scalars), tuple(sizes))
+            return Variant(capture.finish(outputs), nest, tuple(scalars), tuple(sizes), checks)
 
 
 def _result_specs(variant: Variant, tensors: Sequence[Tensor], numbers: Sequence[Any]) -> Any:

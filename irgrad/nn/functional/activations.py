@@ -14,6 +14,7 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.arguments import require_choice
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
+from irgrad.frontend.varying import is_valid
 from irgrad.nn.functional.adaptive_pooling import largest
 from irgrad.nn.functional.geometry import channel_axis, divided
 from irgrad.nn.functional.wrappers import honouring_inplace, until_evaluated
@@ -255,7 +256,7 @@ def softmax(x: Value, axis: int = -1, dtype: Any = None) -> Value:
 @operation
 def gumbel_softmax(x: Value, temperature: float = 1.0, hard: bool = False, axis: int = -1) -> Value:
     """A soft sample from the logits `x`. A `hard` one is one-hot, with the soft one's gradient."""
-    if not temperature > 0:
+    if not is_valid(lambda number: number > 0, temperature):
         raise ShapeError(f"the temperature must be positive, but is {temperature}")
     wide, axis = widened(x.dtype), to_axis(axis, x)
     noise = -(-rand(x.sizes, wide).maximum(np.finfo(wide).tiny).log()).log()
