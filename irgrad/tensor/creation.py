@@ -183,7 +183,9 @@ def to_array(data: Any, dtype: Any = None) -> np.ndarray:
             return np.array(data, order="C")
         return np.array(data, to_dtype(data.dtype.name if dtype is None else dtype), order="C")
     array = np.asarray(data)
-    is_untyped = array.dtype == FLOAT64 and not isinstance(_first_of(data), Tensor)
+    first = _first_of(data)
+    is_double = isinstance(first, Tensor) and first.dtype == FLOAT64
+    is_untyped = array.dtype == FLOAT64 and not is_double
     return array.astype(to_dtype(array.dtype if dtype is None and not is_untyped else dtype), "C")
 
 

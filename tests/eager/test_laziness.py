@@ -193,6 +193,16 @@ def test_pending_work_is_bounded(runs, compiled, monkeypatch):
     assert len(trace.current.trace.arrays) <= 2 and totals[0].item() == 1000
 
 
+def test_an_evaluation_after_a_step_is_cut_too(runs):
+    x = paddle.to_tensor(1.0, stop_gradient=False)
+    (x * 2).backward()
+    total = paddle.zeros([])
+    for _ in range(2000):
+        total += x.grad
+    assert total.item() == 4000
+    assert max(runs) <= trace.FEWEST_CALLS + trace.LONGEST_ROUND
+
+
 def test_an_old_value_that_is_held_is_not_overwritten():
     layer, snapshots, arrays = nn.Linear(2, 2), [], []
     optimizer = paddle.optimizer.SGD(1.0, layer.parameters())

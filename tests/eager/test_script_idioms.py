@@ -104,3 +104,17 @@ def test_zero_grad_drops_gradients():
 def test_a_mean_loss_leaves_out_the_labels_of_minus_100():
     loss = nn.functional.cross_entropy(paddle.zeros([2, 4]), paddle.to_tensor([1, -100]))
     assert loss.item() == pytest.approx(np.log(4))
+
+
+def test_thawing_every_parameter_does_not_train_running_statistics():
+    norm = nn.BatchNorm1D(2).eval()
+    for parameter in norm.parameters():
+        parameter.stop_gradient = False
+    norm(paddle.ones([3, 2])).sum().backward()
+    paddle.optimizer.AdamW(0.1, parameters=norm.parameters()).step()
+    assert [norm._mean.tolist(), norm._variance.tolist()] == [[0, 0], [1, 1]]
+    assert norm.bias.grad.tolist() == [3, 3]
+
+
+def test_a_python_float_does_not_widen_a_list_of_tensors():
+    assert paddle.to_tensor([paddle.ones([]), 0.5]).dtype == paddle.float32

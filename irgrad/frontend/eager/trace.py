@@ -94,6 +94,7 @@ class Trace:
         "number",
         "places",
         "slots",
+        "step_calls",
     )
     _numbers = count()
     slot_type = Slot
@@ -107,6 +108,8 @@ class Trace:
         self.number, self.fresh_bytes = next(self._numbers), 0
         self.limit = FEWEST_CALLS
         """From this many calls on, `ends_before` is asked about each."""
+        self.step_calls = 0
+        """How many calls it had when a step ended."""
         self.is_closed = self.is_running = False
 
     def ends_before(self, callee: Callee) -> bool:
@@ -114,8 +117,10 @@ class Trace:
         count = len(self.calls)
         if count >= MAX_CALLS or (self.limit == 0 and callee.starts_step):
             return True
-        if self.limit == 0 or not callee.is_users:
+        if not callee.is_users:
             return False
+        if self.limit == 0:  # what follows a step may make no graph, as an evaluation does
+            return count >= 2 * self.step_calls + LONGEST_ROUND
         if callee is not self.calls[0][0] and count < self.limit + LONGEST_ROUND:
             return False
         self.limit = min(2 * count, max(count, MAX_CALLS // 2))
@@ -201,7 +206,7 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
 def end_step() -> None:
     """Lets the trace end where the next graph begins. By then its gradients may be cleared."""
     if (trace := current.trace).calls:
-        trace.limit = 0
+        trace.limit, trace.step_calls = 0, len(trace.calls)
 
 
 def flush() -> None:

@@ -167,12 +167,13 @@ def batch_norm(
 
     In `training` it uses the batch's mean and biased variance, and moves the running ones towards
     them, keeping the share `momentum`. A `use_global_stats` other than None overrides `training`.
-    An empty batch leaves the running statistics as they are.
+    An empty batch leaves the running statistics as they are, and they never get a gradient.
     """
     require_choice("data_format", data_format, CHANNEL_AXES)
     axis, running = CHANNEL_AXES[data_format], (running_mean, running_var)
     is_frozen = not training if use_global_stats is None else bool(use_global_stats)
-    result = _batch_norm(x, *running, weight, bias, axis, float(epsilon), is_frozen, name=name)
+    fixed = (each if each.stop_gradient else each.detach() for each in running)
+    result = _batch_norm(x, *fixed, weight, bias, axis, float(epsilon), is_frozen, name=name)
     if not is_frozen:
         _move_statistics(x, *running, axis, momentum)
     return result
