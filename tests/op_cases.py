@@ -608,6 +608,13 @@ def _running_sum(x):
 
 case("core.cumsum", "short", {}, _running_sum, floats(3, 7))
 case("core.cumsum", "blocks", {}, _running_sum, floats(2, 37))
+case(
+    "core.cumsum",
+    "reverse",
+    {"reverse": True},
+    lambda x: _running_sum(x[:, ::-1])[:, ::-1],
+    floats(2, 37),
+)
 case("core.cumsum", "integers", {}, _running_sum, ints(300, dtype="int32"))
 
 

@@ -19,6 +19,7 @@ from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import Size
 from irgrad.dialects.functions import parameters_of
 from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
+from irgrad.dialects.kernel.loops import exit_of
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad_runtime import abi
@@ -77,9 +78,7 @@ def _require_lowered(op: Operation, on_gpu: bool) -> None:
     if not isinstance(op, _STATIC | _DYNAMIC):
         message = "is not a kernel: run the pipeline lower first"
     elif isinstance(op, SetParameterOp | ReturnOp | YieldOp):
-        if not all(
-            isinstance(value.owner, LaunchOp) and value.has_one_use() for value in op.operands
-        ):
+        if not all(isinstance(value.owner, LaunchOp) and exit_of(value) for value in op.operands):
             message = "needs kernel results of its own: run fuse first"
     elif isinstance(op, LaunchOp) and on_gpu:
         if not (op.attrs["team"] and op.attrs["wave"] is not None and op.attrs["places"]):
@@ -213,11 +212,12 @@ class StepWriter:
         )
 
     def address(self, value: SSAValue) -> Ref:
-        place, use = place_of(value), value.first_use
+        place = place_of(value)
         if place is None:
             is_parameter = isinstance(value.owner, ParameterOp)
             return self.outside(value.owner.attrs["parameter_name"] if is_parameter else value)  # type: ignore[union-attr]
         if isinstance(place, str):
+            use = exit_of(value)
             assert use is not None
             user: Any = use.operation
             return self.outside(use.index if place == "result" else user.attrs["parameter_name"])

@@ -8,25 +8,28 @@ import numpy as np
 from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import loop
-from irgrad.dialects.core import GatherOp, ScatterAddOp
+from irgrad.dialects.core import ScatterAddOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, LinearOp
+from irgrad.dialects.kernel import ScanOp
+from irgrad.dialects.kernel.scans import running_dtype
 from irgrad.dialects.op import Precision
-from irgrad.dialects.specs import FLOAT64, INT32, INT64, TensorSpec, require_kind
-from irgrad.dialects.value import Value, filled_with_size
+from irgrad.dialects.specs import INT32, INT64, TensorSpec, require_kind
+from irgrad.dialects.value import Value
 
 SUM_BLOCK = 16
 SUM_LEVELS = 3
 """For an open size. What is left after these levels, n / 4096 totals, is added pair by pair."""
 DIGIT_BITS = 4
-SORT_BLOCK = 1 << DIGIT_BITS
+DIGITS = 1 << DIGIT_BITS
+SORT_BLOCK = DIGITS
 """As many as there are digits, so that the table of counts is as large as the data."""
 LONGEST_PAIRED = 512
 """A row up to this long is sorted by comparing all its pairs, with no loop."""
 
 
-def _in_blocks(x: Value, block: int, fill: int = 0) -> Value:
+def in_blocks(x: Value, block: int, fill: int = 0) -> Value:
     """The last axis as two, of which the second is `block` long."""
     *lead, count = x.sizes
     blocks = (count + (block - 1)) // block
@@ -35,7 +38,7 @@ def _in_blocks(x: Value, block: int, fill: int = 0) -> Value:
     return padded.reshape((*lead, blocks, block))
 
 
-def _joined(blocks: Value) -> Value:
+def joined(blocks: Value) -> Value:
     *lead, count, block = blocks.sizes
     return blocks.reshape((*lead, count * block))
 
@@ -56,11 +59,11 @@ def _running_sum(x: Value, levels: int) -> Value:
     if count <= SUM_BLOCK if isinstance(count, int) else levels == 0:
         other, _, distance = _pairs(x)
         return (distance >= 0).where(other, 0).sum([last])
-    within = _running_sum(blocks := _in_blocks(x, SUM_BLOCK), 0)
-    totals = blocks.sum([last + 1]).astype(FLOAT64 if x.spec.is_float else x.dtype)
+    within = _running_sum(blocks := in_blocks(x, SUM_BLOCK), 0)
+    totals = blocks.sum([last + 1]).astype(running_dtype(x.dtype))
     totals = _running_sum(totals, levels - 1).astype(x.dtype)
     before = _cut_like(totals.pad((0,) * last + (1,), (0,) * x.rank), totals)
-    return _cut_like(_joined(within + spread(before, (last + 1,), within)), x)
+    return _cut_like(joined(within + spread(before, (last + 1,), within)), x)
 
 
 class _AlongLastAxisOp(CompositeOp):
@@ -73,31 +76,34 @@ class _AlongLastAxisOp(CompositeOp):
 
 
 class CumsumOp(_AlongLastAxisOp, LinearOp):
-    """Each element plus those before it. The totals of blocks add up in float64."""
+    """Each element plus those before it, or with `reverse` those after it.
+
+    A CPU takes one pass, in float64. In the definition, the totals of blocks add up in float64.
+    """
 
     name = "core.cumsum"
     precision = Precision.FULL
 
     @classmethod
-    def infer(cls, x: TensorSpec) -> TensorSpec:
+    def infer(cls, x: TensorSpec, *, reverse: bool = False) -> TensorSpec:
         require_kind(x, "fiu")
         cls.require_axis(x)
         return x
 
     @classmethod
-    def evaluate(cls, x: np.ndarray) -> np.ndarray:  # type: ignore[override]
-        return x.cumsum(-1, np.float64 if x.dtype.kind == "f" else x.dtype).astype(x.dtype)
+    def evaluate(cls, x: np.ndarray, *, reverse: bool) -> np.ndarray:  # type: ignore[override]
+        return ScanOp.evaluate(x, axis=x.ndim - 1, reverse=reverse)
 
     @staticmethod
-    def definition(x: Value) -> Value:
-        return _running_sum(x, SUM_LEVELS)
+    def definition(x: Value, *, reverse: bool) -> Value:
+        def in_order(y: Value) -> Value:
+            return y.emitter.call("core.flip", y, axes=(y.rank - 1,)) if reverse else y
+
+        return in_order(_running_sum(in_order(x), SUM_LEVELS))
 
     @staticmethod
-    def transpose(cotangent: Value, x: Value) -> Value:
-        def flipped(y: Value) -> Value:
-            return y.emitter.call("core.flip", y, axes=(y.rank - 1,))
-
-        return flipped(x.emitter.emit(CumsumOp, flipped(cotangent)))
+    def transpose(cotangent: Value, x: Value, *, reverse: bool) -> Value:
+        return x.emitter.emit(CumsumOp, cotangent, reverse=not reverse)
 
 
 def sort_keys(x: Value) -> Value:
@@ -113,32 +119,39 @@ def _placed(x: Value, places: Value) -> Value:
     return x.emitter.emit(ScatterAddOp, x, places, batch=x.rank - 1, shape=x.sizes)
 
 
+def _sum_before(x: Value) -> Value:
+    return x.emitter.emit(CumsumOp, x) - x
+
+
 def _places_by_digit(digits: Value) -> Value:
     """Where a stable sort puts each digit. The digits are in blocks, and the places are not."""
-    emit, last = digits.emitter.emit, digits.rank - 1
-    other, own, distance = _pairs(digits)
-    among_equals = (other.equal(own) & (distance > 0)).astype(INT32).sum([last])
-    # One counter for each digit and block, in the order in which their elements end up.
-    block = digits.positions(last - 1, INT32)
-    counters = _joined(digits * filled_with_size(digits, digits.size(last - 1)) + block)
-    counts = _placed(counters.full_like(1), counters)
-    starts = emit(GatherOp, emit(CumsumOp, counts) - counts, counters, batch=last - 1)
-    return starts + _joined(among_equals)
+    last = digits.rank - 1
+    # An int64 has a field for each digit, so one running sum counts them all within a block.
+    field = digits.astype(INT64) * DIGIT_BITS
+    among_equals = (_sum_before(field.full_like(1) << field) >> field).astype(INT32) & DIGITS - 1
+    # Comparing with every digit is quicker than a scatter to count them and a gather to look up.
+    shape = (*digits.sizes, DIGITS)
+    each = digits.unsqueeze((last + 1,)).broadcast(shape)
+    is_digit = each.equal(each.positions(last + 1, INT32))
+    counts = is_digit.astype(INT32).sum([last])
+    smaller = spread(_sum_before(counts.sum([last - 1])), (last - 1,), counts)
+    starts = smaller + _sum_before(counts.mT).mT
+    return joined(is_digit.where(spread(starts, (last,), each), 0).sum([last + 1]) + among_equals)
 
 
 def _radix_order(keys: Value) -> Value:
     """Sorts by one digit after another, from the lowest."""
     limits, builder = np.iinfo(keys.dtype), cast(Builder, keys.emitter)
-    blocks = _in_blocks(keys, SORT_BLOCK, limits.max) ^ limits.min  # in unsigned order
+    blocks = in_blocks(keys, SORT_BLOCK, limits.max) ^ limits.min  # in unsigned order
 
     def step(unsorted: Value, order: Value, shift: Value) -> list[Value]:
-        digits = (unsorted >> shift.broadcast_like(unsorted)) & SORT_BLOCK - 1
+        digits = (unsorted >> shift.broadcast_like(unsorted)) & DIGITS - 1
         places = _places_by_digit(digits.astype(INT32).reshape(blocks.sizes))
         return [_placed(unsorted, places), _placed(order, places)]
 
     passes = (math.ceil(limits.bits / DIGIT_BITS),)
     shifts = builder.full(passes, 0, keys.dtype).positions(0, keys.dtype) * DIGIT_BITS
-    flat = _joined(blocks)
+    flat = joined(blocks)
     _, order = loop(builder, step, [flat, flat.positions(keys.rank - 1, INT32)], [shifts])
     return _cut_like(order, keys).astype(INT64)
 

@@ -9,7 +9,16 @@ from xdsl.ir import Block, SSAValue
 from irgrad.dialects.errors import BadIndexError, IRError
 from irgrad.dialects.extents import Extent
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, ScalarOp, StoreOp, YieldOp
+from irgrad.dialects.kernel import (
+    AccessOp,
+    LaunchOp,
+    LoadOp,
+    LoopOp,
+    RunningSumOp,
+    ScalarOp,
+    StoreOp,
+    YieldOp,
+)
 from irgrad.dialects.kernel.grids import Grid, lift, read
 from irgrad.dialects.kernel.pairs import split_arrays
 from irgrad.dialects.op import evaluate_quietly
@@ -75,6 +84,8 @@ def _run_block(
                     arrays = [visible[term] for term in terms]
                     sides = split_arrays(*arrays) if op.attrs["pairs"] else [arrays]
                     results.append(reduce(np.add, (inner.fold(how, x, grid) for x in sides)))
+            case RunningSumOp():
+                results = [grid.running_sum(values[op.operands[0]], len(op.loop.axes))]
             case PointwiseOp():
                 try:
                     results = [

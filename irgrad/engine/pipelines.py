@@ -111,7 +111,7 @@ class Lower(ArgSpecConvertible):
     def _steps(self) -> list[ModulePass]:
         return [
             Inline(self.func),
-            Decompose(),
+            Decompose(keep=() if self.target in GPUS else ("core.cumsum",)),
             Specialize(None, self.sizes, self.symbolic),  # it simplifies as it goes
             JoinPads(),
             JoinProducts(),

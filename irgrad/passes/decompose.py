@@ -21,21 +21,28 @@ class Decompose(FunctionPass):
     `nn.relu %x` becomes a `core.where` of `%x <= 0`. A hand-written gradient is dropped, so
     run `autodiff` first. Arithmetic in float16 or bfloat16 becomes arithmetic in float32 between
     casts, so later passes meet those types only in ops that move or convert elements.
+
+    keep: The names of composite ops to leave, for a target that has its own way with them.
     """
 
     name = "decompose"
+    keep: tuple[str, ...] = ()
 
     def apply_to(self, function: FuncOp) -> None:
-        _Decomposer(function).run()
+        _Decomposer(function, self.keep).run()
 
 
 class _Decomposer(Rewriter):
     moves_ops = True
 
+    def __init__(self, function: FuncOp, keep: Sequence[str]) -> None:
+        super().__init__(function)
+        self.keep = keep
+
     def emit(self, op: type[TensorOp], *operands: Value, **attrs: Any) -> Value:
         if needs_widening(op, operands):
             return self._emit_in_float32(op, operands, op.defaults | attrs)
-        if issubclass(op, CompositeOp):
+        if issubclass(op, CompositeOp) and op.name not in self.keep:
             return op.definition(*operands, **(op.defaults | attrs))
         return super().emit(op, *operands, **attrs)
 

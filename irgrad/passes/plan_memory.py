@@ -16,6 +16,7 @@ from irgrad.dialects.control.regions import yield_of
 from irgrad.dialects.extents import Size, ceildiv, data_symbols, is_nonnegative
 from irgrad.dialects.kernel import AccessOp, LaunchOp, RequireOp, SizeOp
 from irgrad.dialects.kernel import LoopOp as KernelLoopOp
+from irgrad.dialects.kernel.loops import exit_of
 from irgrad.dialects.literals import to_attribute
 from irgrad.dialects.op import Op
 from irgrad.dialects.specs import spec_of
@@ -150,7 +151,7 @@ class _BlockPlanner:
         return chain
 
     def _exit(self, launch: LaunchOp, result: SSAValue) -> str | None:
-        user = result.get_user_of_unique_use()
+        user = use.operation if (use := exit_of(result)) else None
         if isinstance(user, SetParameterOp) and self.times[launch] > self.commit:
             old = self.parameters.get(user.attrs["parameter_name"])
             return "parameter" if self._is_free(old, launch, result) else None

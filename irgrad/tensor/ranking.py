@@ -6,9 +6,10 @@ import numpy as np
 
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import loop
+from irgrad.dialects.core import GatherOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.ordering import sort_keys
+from irgrad.dialects.ordering import in_blocks, joined, sort_keys
 from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64, widened
 from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.arguments import as_list, require_choice
@@ -17,7 +18,7 @@ from irgrad.tensor.arithmetic import lerp
 from irgrad.tensor.binning import searchsorted
 from irgrad.tensor.creation import counting
 from irgrad.tensor.manipulation import moveaxis, narrow
-from irgrad.tensor.ordering import along_last_axis, argsort, pick
+from irgrad.tensor.ordering import along_last_axis, argsort, pick, sort
 from irgrad.tensor.promotion import as_float, constant
 from irgrad.tensor.reductions import argmax
 from irgrad.tensor.sizes import product, replaced, to_axes, to_axis, to_size
@@ -26,6 +27,9 @@ __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile",
 
 _FEW = 32
 """So many passes over a row cost less than sorting it."""
+_BLOCK = 32
+_SIFTED_SHARE = 4
+"""Blocks are sifted where at most one in so many remains."""
 
 
 class Ranked(NamedTuple):
@@ -41,10 +45,9 @@ def _require_rank(k: Any, least: int, x: Value, axis: int) -> None:
         raise ShapeError(f"needs k from {least} to the size of axis {axis} of {x.spec}, not {k}")
 
 
-def _one_by_one(rows: Value, count: int, descending: bool) -> Value:
+def _one_by_one(keys: Value, count: int) -> Value:
     """The start of `argsort`. Each trip finds the least element that comes after the last one."""
-    keys = sort_keys(rows.stop_gradient().astype(widened(rows.dtype)))
-    keys, last, limits = ~keys if descending else keys, (rows.rank - 1,), np.iinfo(keys.dtype)
+    last, limits = (keys.rank - 1,), np.iinfo(keys.dtype)
 
     def find_next(key: Value, place: Value, _: Value) -> list[Value]:
         key, places = spread(key, last, keys), keys.positions(*last)
@@ -54,19 +57,39 @@ def _one_by_one(rows: Value, count: int, descending: bool) -> Value:
         place = is_next.where(places, np.iinfo(INT64).max).min(last)
         return [key, place, place]
 
-    builder = cast(Builder, rows.emitter)
-    start = builder.full(rows.sizes[:-1], limits.min, keys.dtype)
+    builder = cast(Builder, keys.emitter)
+    start = builder.full(keys.sizes[:-1], limits.min, keys.dtype)
     found = loop(builder, find_next, [start, start.full_like(-1, INT64)], [counting(count)])
     return moveaxis(found[-1], 0, -1)
+
+
+def _among_best_blocks(keys: Value, count: int) -> Value:
+    """The least `count` elements lie in the `count` blocks whose own least ones come first."""
+    last, blocks = keys.rank - 1, in_blocks(keys, _BLOCK, np.iinfo(keys.dtype).max)
+    best = sort(_least(blocks.min([last + 1]), count))  # so that ties keep their order
+    found = _least(joined(keys.emitter.emit(GatherOp, blocks, best, batch=last)), count)
+    return pick(best, found // _BLOCK, last) * _BLOCK + found % _BLOCK
+
+
+def _least(keys: Value, count: int) -> Value:
+    """The first `count` of `argsort`, in rows of a known length."""
+    length = cast(int, keys.shape[-1])
+    if 0 < _SIFTED_SHARE * count * _BLOCK <= length:
+        return _among_best_blocks(keys, count)
+    if count <= _FEW < length:
+        return _one_by_one(keys, count)
+    return narrow(argsort(keys), keys.rank - 1, 0, count)
 
 
 def _with_ranks(x: Value, axis: int, first: Any, count: Any, descending: bool = False) -> Value:
     """Where the elements of `count` ranks from `first` are."""
 
     def on_rows(rows: Value) -> Value:
-        stop, length = first + count, rows.shape[-1]
-        are_few = isinstance(stop, int) and isinstance(length, int) and stop <= _FEW < length
-        order = _one_by_one(rows, stop, descending) if are_few else argsort(rows, -1, descending)
+        if isinstance(stop := first + count, int) and isinstance(rows.shape[-1], int):
+            keys = sort_keys(rows.stop_gradient().astype(widened(rows.dtype)))
+            order = _least(~keys if descending else keys, stop)
+        else:
+            order = argsort(rows, -1, descending)
         return narrow(order, rows.rank - 1, first, count)
 
     return along_last_axis(axis, x, on_rows)

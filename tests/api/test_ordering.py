@@ -43,6 +43,21 @@ def test_sorting_is_stable_at_any_length(compilations, exe, dtype):
     assert compilations() <= 3  # the first length, none at all, and any other
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize(("length", "k"), [(128, 1), (1001, 5), (6000, 40), (20000, 2)])
+def test_the_best_of_a_long_row_are_the_start_of_its_order(exe, length, k, dtype):
+    rows = rng.integers(0, [[3], [length // 4], [10**6], [1], [1]], (5, length)).astype(dtype)
+    extreme = np.nan if dtype == "float32" else np.iinfo(dtype).max
+    rows[2, -1] = rows[3] = extreme  # it ties with what fills the last block
+    rows[4] = np.arange(length)
+    x = static.data("x", [None, length], dtype)
+    fetches = [x.topk(k, largest=False).indices, x.topk(k).indices]
+    least, largest = exe.run(feed={"x": rows}, fetch_list=fetches)
+    np.testing.assert_array_equal(least, rows.argsort(kind="stable")[:, :k])
+    falling = np.nan_to_num(-rows, nan=-np.inf).argsort(kind="stable")
+    np.testing.assert_array_equal(largest, falling[:, :k])
+
+
 def test_gradients_follow_sorting_and_sums(exe):
     x = static.data("x", [3])
     x.stop_gradient = False

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 
+from irgrad.codegen.cpu.scans import ScanWriter, running_sums
 from irgrad.codegen.cpu.scatters import ScatterWriter
 from irgrad.codegen.cpu.tiles import TileWriter
 from irgrad.codegen.cpu.transposes import TransposeWriter
@@ -52,6 +53,8 @@ def _require_instructions(launch: LaunchOp, target: Target) -> None:
 def _choose_writer(launch: LaunchOp) -> type[VectorWriter]:
     if any(loop.accumulates for loop in launch.loops):
         return ScatterWriter
+    if any(map(running_sums, launch.loops)):
+        return ScanWriter
     if launch.attrs["winograd"]:
         return WinogradWriter
     if not launch.attrs["tile"]:

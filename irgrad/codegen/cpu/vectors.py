@@ -270,13 +270,22 @@ class VectorWriter(BodyWriter):
         return self.load(pointer, element, self.lanes, mask, op.is_of_result)
 
     def _read_backwards(self, op: AccessOp, element: str) -> Ref:
-        def reverse(vector: Ref) -> Ref:
-            return self.shuffle(vector, range(self.lanes)[::-1])
+        lowest, mask = self._locate_backwards(op, element)
+        return self._reverse(self.load(lowest, element, self.lanes, mask))
 
+    def _locate_backwards(self, op: AccessOp, element: str) -> tuple[Ref, Ref | None]:
+        """The address of the last lane, and the mask in the order of memory."""
         lowest = self.function.offset(self.address(op), element, 1 - self.lanes)
-        return reverse(self.load(lowest, element, self.lanes, self.mask and reverse(self.mask)))
+        return lowest, self.mask and self._reverse(self.mask)
+
+    def _reverse(self, vector: Ref) -> Ref:
+        return self.shuffle(self.function.splat(vector, self.lanes), range(self.lanes)[::-1])
 
     def write(self, op: StoreOp, value: Ref) -> None:
+        if self._step(op.attrs["at"]) == -1 and op.row is None:
+            lowest, mask = self._locate_backwards(op, value.element)
+            self.store(lowest, self._reverse(value), mask)
+            return
         pointer, is_run = self._locate(op, value.element)
         if self.vector_axis is not None:
             value = self.function.splat(value, self.lanes)

@@ -12,6 +12,7 @@ from irgrad.dialects.kernel.loops import (
 )
 from irgrad.dialects.kernel.maps import AddRowsOp, ContractOp, FoldOp, MapOp, MappedReduceOp
 from irgrad.dialects.kernel.pairs import PairsOp
+from irgrad.dialects.kernel.scans import RunningSumOp, ScanOp
 from irgrad.dialects.kernel.sizes import RequireOp, SizeOp
 
 __all__ = [
@@ -27,7 +28,9 @@ __all__ = [
     "MappedReduceOp",
     "PairsOp",
     "RequireOp",
+    "RunningSumOp",
     "ScalarOp",
+    "ScanOp",
     "SizeOp",
     "StoreOp",
     "YieldOp",

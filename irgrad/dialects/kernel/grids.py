@@ -67,6 +67,14 @@ class Grid:
         labelled = [part for term in terms for part in (term.astype(wide), axes)]
         return np.asarray(np.einsum(*labelled, axes[:kept], optimize=True)).astype(dtype)
 
+    def running_sum(self, terms: np.ndarray, count: int) -> np.ndarray:
+        """Sums `terms` in order over the last `count` axes, and gives each total on the way."""
+        kept = self.shape[: len(self.shape) - count]
+        terms = np.broadcast_to(np.where(self.active, terms, terms.dtype.type(0)), self.shape)
+        rows = terms.reshape((*kept, math.prod(self.shape[len(kept) :])))
+        with np.errstate(all="ignore"):
+            return rows.cumsum(-1, terms.dtype).reshape(self.shape)
+
 
 def lift(array: np.ndarray, count: int) -> np.ndarray:
     """An array over a grid, as one over a grid with `count` more axes."""

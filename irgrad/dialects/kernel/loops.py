@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
-from xdsl.ir import Block, BlockArgument, SSAValue
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Block, BlockArgument, SSAValue, Use
 from xdsl.irdl import traits_def
 from xdsl.traits import IsolatedFromAbove, IsTerminator
 
@@ -345,6 +346,13 @@ class StoreOp(AccessOp):
         if not self.is_of_result:
             raise IRError("can only write a result of its kernel")
         _require_results(self)
+
+
+def exit_of(value: SSAValue) -> Use | None:
+    """The use by which a kernel's result leaves its block. Kernels may read a returned one too."""
+    others = [use for use in value.uses if not isinstance(use.operation, LaunchOp)]
+    is_returned = len(others) == 1 and isinstance(others[0].operation, ReturnOp)
+    return others[0] if is_returned else value.get_unique_use()
 
 
 def index_attributes(op: object) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from irgrad.dialects import core, extents
 from irgrad.dialects.control import RegionOp, YieldOp
@@ -32,8 +32,9 @@ class Fuse(FunctionPass):
     A kernel has an iteration space, loops for the reductions or the one contraction in it, and the
     pointwise work before and after them. Views become indices. A bias, an activation or an
     optimizer's update rides on a contraction, and a softmax passes over each row while it is in
-    cache. Each result and parameter write gets a kernel result of its own. Ops that `layout` has
-    not prepared stay as they are. The function must be specialized.
+    cache. Each result and parameter write gets a kernel result of its own, though on a CPU later
+    kernels may read a result. Ops that `layout` has not prepared stay as they are. The function
+    must be specialized.
 
     target: The machine to fuse for. A GPU's contractions read through padding and transposes.
     merge: Whether ops may share a kernel. If not, only views become part of other ops.
@@ -52,7 +53,7 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
     block = region.block
     remove_dead(reversed(block.ops))
     exits = [op for op in block.ops if isinstance(op, SetParameterOp | ReturnOp | YieldOp)]
-    outputs = {_own_output(op, at): op for op in exits for at in range(len(op.operands))}
+    outputs = {_own_output(op, at, on_gpu): op for op in exits for at in range(len(op.operands))}
     sources = [op for op in block.ops if isinstance(op, ParameterOp | DataOp | core.DenseOp)]
     others = {*exits, *sources}
     ops = [op for op in block.ops if op not in others]
@@ -95,10 +96,11 @@ def _fuse(region: Region, on_gpu: bool, merge: bool) -> None:
     rewriter.commit()
 
 
-def _own_output(exit: Operation, position: int) -> Operation:
+def _own_output(exit: Operation, position: int, on_gpu: bool) -> Operation:
     """An op that stands for the write of one result or parameter."""
     value = exit.operands[position]
-    if isinstance(owner := value.owner, Operation) and value.has_one_use():
+    is_own = value.has_one_use() or (not on_gpu and _is_read_from_result(value))
+    if isinstance(owner := value.owner, Operation) and is_own:
         is_own_kernel = is_fusible(owner) and not (
             is_elementwise(owner) or isinstance(owner, FoldOp)
         )
@@ -118,6 +120,12 @@ def _own_output(exit: Operation, position: int) -> Operation:
     exit.parent.insert_op_before(output, exit)
     exit.operands[position] = output.results[0]
     return output
+
+
+def _is_read_from_result(value: SSAValue) -> bool:
+    """Whether the function returns `value` once, and its other users can read it from there."""
+    others = [use.operation for use in value.uses if not is_fusible(use.operation)]
+    return len(others) == 1 and isinstance(others[0], ReturnOp)
 
 
 def _delay_updates(grouping: Grouping, outputs: Mapping[Operation, Operation]) -> None:

@@ -16,12 +16,15 @@ from irgrad.dialects.kernel import (
     LoadOp,
     LoopOp,
     PairsOp,
+    RunningSumOp,
     ScalarOp,
+    ScanOp,
     StoreOp,
     YieldOp,
 )
 from irgrad.dialects.kernel.grids import identity
 from irgrad.dialects.kernel.maps import apply_map, bind
+from irgrad.dialects.kernel.scans import running_dtype
 from irgrad.dialects.literals import literal_key
 from irgrad.dialects.op import OPS, Op, TensorOp
 from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of, widened
@@ -60,6 +63,8 @@ class KernelWriter:
             self._buffer(first.operands[0])
         if isinstance(first, core.ConcatOp) and not is_interleaved(first):
             space = self._write_concat(first)
+        elif isinstance(first, ScanOp):
+            space = self._write_scan(first)
         elif type(first) in SCATTERS:
             space = self._write_scatter(first)
         elif inherits(first):
@@ -134,6 +139,22 @@ class KernelWriter:
 
             self._loop(spec(piece).shape[axis:end], body)
             start = start + spec(piece).shape[axis]  # type: ignore[assignment]
+        return space
+
+    def _write_scan(self, op: ScanOp) -> Shape:
+        axis, shape, dtype = op.attrs["axis"], op.spec.shape, op.spec.dtype
+        space = shape[:axis] + shape[axis + 1 :]
+        outer = extents.axes("i", space)
+
+        def body(inner: Index) -> list[SSAValue]:
+            place = shape[axis] - 1 - inner[0] if op.attrs["reverse"] else inner[0]
+            index = (*outer[:axis], place, *outer[axis:])
+            term = self._cast(self._element(op.operands[0], index), running_dtype(dtype))
+            self.block.add_op(total := RunningSumOp.make([term], {}, [term.type], op.location))
+            self._store(op, index, self._cast(total.results[0], dtype))
+            return []
+
+        self._loop((shape[axis],), body)
         return space
 
     def _write_scatter(self, op: TensorOp) -> Shape:

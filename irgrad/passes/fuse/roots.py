@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from irgrad.dialects import core
 from irgrad.dialects.extents import axes_in, flatten, product, stride
 from irgrad.dialects.families import PointwiseOp, ViewOp
-from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp, PairsOp
+from irgrad.dialects.kernel import ContractOp, FoldOp, MapOp, PairsOp, ScanOp
 from irgrad.passes.estimates import typical
 from irgrad.passes.fuse.reads import (
     has_checked_indices,
@@ -145,7 +145,7 @@ def choose_roots(
 
 
 def is_fusible(op: Operation) -> bool:
-    has_loops = has_checked_indices(op) or isinstance(op, FoldOp | core.ConcatOp)
+    has_loops = has_checked_indices(op) or isinstance(op, FoldOp | ScanOp | core.ConcatOp)
     return is_elementwise(op) or has_loops or inherits(op)
 
 

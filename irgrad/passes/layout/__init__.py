@@ -12,8 +12,9 @@ from irgrad.dialects import core, extents
 from irgrad.dialects.control import LoopOp
 from irgrad.dialects.extents import axes
 from irgrad.dialects.families import PointwiseOp, ViewOp, inverse
-from irgrad.dialects.kernel import AddRowsOp
+from irgrad.dialects.kernel import AddRowsOp, ScanOp
 from irgrad.dialects.op import TensorOp
+from irgrad.dialects.ordering import CumsumOp
 from irgrad.dialects.specs import Shape
 from irgrad.dialects.state import ParameterOp
 from irgrad.dialects.value import Value
@@ -155,6 +156,12 @@ def _concat(result: Shape, *pieces: Placed, axis: int) -> Placed:
     return Placed(joined, leader.order, min(leader.claim, Claim.CONTRACTION))
 
 
+def _cumsum(result: Shape, x: Placed, *, reverse: bool) -> Placed:
+    axis = x.order.index(len(result) - 1)
+    sums = x.stored.emitter.emit(ScanOp, x.stored, axis=axis, reverse=reverse)
+    return Placed(sums, x.order, min(x.claim, Claim.CONTRACTION))
+
+
 def _gather(result: Shape, table: Placed, indices: Placed, *, batch: int) -> Placed:
     rows = core.check_index(indices.plain(), table.shape[batch])
     if table.shape[batch] == 0:  # every index fails, and there is no row to stand in for it
@@ -183,6 +190,7 @@ _RULES: dict[type[TensorOp], Callable[..., Placed]] = {
     core.BroadcastSizeOp: _broadcast_size,
     core.ConcatOp: _concat,
     core.OverlapAddOp: folds.overlap_add,
+    CumsumOp: _cumsum,
     core.GatherOp: _gather,
     **{
         op: partial(_scatter, op)

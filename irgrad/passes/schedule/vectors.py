@@ -88,12 +88,11 @@ def narrow(lanes: int, runs: Sequence[Size]) -> int:
 
 
 def count_lanes(launch: LaunchOp, target: Target, axes: Collection[str] | None = None) -> int:
-    """As many as fill a register with the kernel's floats. Its indices may take two registers."""
+    """As many as fill a register with its floats, or else its integers. Indices may take two."""
     dtypes = {spec_of(value.type).dtype for value in _varying_values(launch, axes)}
-    sizes = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"] or [
-        dtype.itemsize for dtype in dtypes
-    ]
-    return target.vector_bytes // max([4, *sizes])
+    floats = [dtype.itemsize for dtype in dtypes if dtype.kind == "f"]
+    integers = [dtype.itemsize for dtype in dtypes if dtype.kind == "i"]
+    return target.vector_bytes // max(4, max(floats, default=min(integers, default=4)))
 
 
 def _varying_values(launch: LaunchOp, axes: Collection[str] | None) -> set[SSAValue]:
@@ -223,7 +222,8 @@ def op_cost(op: Operation, vector: Mapping[str, Size], lanes: int) -> int:
     if isinstance(op, AccessOp):
         for name, extent in vector.items():
             is_scattered = op.row is not None and name in axes_read_by(op.row)
-            runs = (0, 1, -1) if len(op.operands) == 1 else (0, 1)  # a plain load may go backwards
+            is_plain = len(op.operands) == 1 + isinstance(op, StoreOp)
+            runs = (0, 1, -1) if is_plain else (0, 1)  # a plain access may go backwards
             if is_scattered or stride(op.attrs["at"], name) not in runs:
                 per_lane = SCATTERED_LANE if isinstance(op, StoreOp) else GATHERED_LANE
                 return per_lane * max(min(lanes, typical(extent)), lanes // 2)

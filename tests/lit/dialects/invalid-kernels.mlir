@@ -56,3 +56,16 @@ func.func @index_map_of_another_rank(%x: tensor<4x2xf32>) -> tensor<4xf32> {
   %y = kernel.view %x {index = [i0]} : tensor<4xf32>
   func.return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @running_sum_with_no_loop(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %y = kernel.launch %x {space = [4]} : tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>, %out: tensor<4xf32>):
+    %element = kernel.load %in {at = i0} : f32
+    // expected-error @+1 {{needs a place in a kernel.loop that folds nothing}}
+    %total = kernel.running_sum %element : f32
+    kernel.yield
+  }
+  func.return %y : tensor<4xf32>
+}
