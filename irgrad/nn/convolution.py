@@ -17,15 +17,31 @@ from irgrad.nn.layer import Layer, titled
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
 
 
+def _option(name: str, is_per_axis: bool = False) -> property:
+    """An option under Paddle's private name, which scripts read and even change."""
+
+    def read(layer: Any) -> Any:
+        option = layer._options[name]
+        return list(per_axis(name, option, layer._dimensions)) if is_per_axis else option
+
+    def write(layer: Any, option: Any) -> None:
+        layer._options = layer._options | {name: option}
+
+    return property(read, write)
+
+
 class _Convolution(Layer):
     weight: Any
     bias: Any
+    _stride, _dilation = _option("stride", True), _option("dilation", True)
+    _padding, _groups = _option("padding"), _option("groups")
 
     def _configure(self, dimensions: int, inputs: int, outputs: int, **options: Any) -> None:
         require_choice("data_format", options["data_format"], FORMATS[dimensions])
         if (groups := options["groups"]) < 1 or inputs % groups or outputs % groups:
             raise ValueError(f"{groups} groups do not divide {inputs} and {outputs} channels")
-        self._options = options
+        self._options, self._dimensions = options, dimensions
+        self._in_channels, self._out_channels = inputs, outputs
 
     def extra_repr(self) -> str:
         options = {"weight": self.weight.shape, **self._options}
@@ -68,7 +84,7 @@ def _convolution_class(dimensions: int) -> Any:
                 data_format=data_format,
                 padding_mode=padding_mode,
             )
-            window = per_axis("kernel_size", kernel_size, dimensions)
+            self._kernel_size = window = list(per_axis("kernel_size", kernel_size, dimensions))
             self.weight = self.create_parameter(
                 [out_channels, in_channels // groups, *window],
                 weight_attr,
@@ -115,7 +131,7 @@ def _transposed_class(dimensions: int) -> Any:
                 groups=groups,
                 data_format=data_format,
             )
-            window = per_axis("kernel_size", kernel_size, dimensions)
+            self._kernel_size = window = list(per_axis("kernel_size", kernel_size, dimensions))
             self.weight = self.create_parameter(
                 [in_channels, out_channels // groups, *window], weight_attr
             )

@@ -118,3 +118,10 @@ def test_thawing_every_parameter_does_not_train_running_statistics():
 
 def test_a_python_float_does_not_widen_a_list_of_tensors():
     assert paddle.to_tensor([paddle.ones([]), 0.5]).dtype == paddle.float32
+
+
+def test_a_convolution_shows_its_options_and_follows_a_change():
+    conv = nn.Conv2D(2, 4, 3, stride=2, groups=2)
+    assert [conv._kernel_size, conv._stride, conv._out_channels] == [[3, 3], [2, 2], 4]
+    conv._stride = [1, 1]
+    assert conv(paddle.ones([1, 2, 5, 5])).shape == [1, 4, 3, 3]
