@@ -159,7 +159,7 @@ def test_a_variable_that_the_path_did_not_assign_fails_the_run():
         return y
 
     assert function(paddle.to_tensor(1.0)).item() == 1
-    with pytest.raises(IndexError, match="test_control_flow.py"):
+    with pytest.raises(IndexError, match="test_converted_control_flow.py"):
         function(paddle.to_tensor(-1.0)).item()
 
 
@@ -304,7 +304,7 @@ def looks_up_a_number(x):
 )
 def test_what_cannot_be_converted_raises_with_its_line_or_runs_eagerly(function):
     lines, start = inspect.getsourcelines(function)
-    place = f"test_control_flow.py:{start + ['# at fault' in x for x in lines].index(True)}\\b"
+    place = f"test_converted_control_flow.py:{start + ['# at fault' in x for x in lines].index(True)}\\b"
     x = paddle.to_tensor([1.0, 2.0])
     with pytest.raises(ConversionError, match=place):
         to_static(function, full_graph=True)(x)
