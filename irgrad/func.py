@@ -55,11 +55,11 @@ def _replaced(layer: Layer, given: Mapping[Tensor, Tensor]) -> Iterator[None]:
     ]
     try:
         for owner, name, member in places:
-            setattr(owner, name, given[member])
+            owner._swap(name, given[member])
         yield
     finally:
         for owner, name, member in places:
-            setattr(owner, name, member)
+            owner._swap(name, member)
 
 
 def value_and_grad(

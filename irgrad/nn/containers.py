@@ -45,6 +45,9 @@ class _Container(Layer):
         else:
             super().__setattr__(name, value)
 
+    def _swap(self, name: str, member: Any) -> None:
+        (self._entries if name in self._entries else vars(self))[name] = member
+
     def __delattr__(self, name: str) -> None:
         if self._entries.pop(name, None) is None:
             super().__delattr__(name)

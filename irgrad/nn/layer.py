@@ -110,6 +110,19 @@ class Layer:
             return self.forward(*inputs, **kwargs)
         return self._hooks.call(self, self.forward, inputs, kwargs)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        held = vars(self).get(name)
+        if isinstance(held, Parameter) and held.is_eager and type(value) is Tensor:
+            raise TypeError(
+                f"'{name}' is a parameter, and its optimizer would go on training the old one: "
+                "use set_value, or func.functional_call"
+            )
+        super().__setattr__(name, value)
+
+    def _swap(self, name: str, member: Tensor) -> None:
+        """Puts any tensor in the place of a parameter or a buffer."""
+        vars(self)[name] = member
+
     def _own_hooks(self) -> Hooks:
         self._hooks = self._hooks or Hooks()
         return self._hooks

@@ -224,3 +224,10 @@ def test_padding_may_be_wider_than_the_image(mode, numpys):
     array = np.arange(3.0).reshape(1, 1, 3)
     padded = paddle.nn.functional.pad(paddle.to_tensor(array), [7, 4], mode)
     assert_array_equal(padded, np.pad(array, [(0, 0), (0, 0), (7, 4)], numpys))
+
+
+def test_a_parameter_is_not_replaced_by_accident():
+    layer = paddle.nn.Linear(1, 1)
+    with paddle.no_grad(), pytest.raises(TypeError, match="set_value"):
+        layer.weight -= 1
+    assert len(layer.parameters()) == 2
