@@ -25,7 +25,7 @@ DIGIT_BITS = 4
 DIGITS = 1 << DIGIT_BITS
 SORT_BLOCK = DIGITS
 """As many as there are digits, so that the table of counts is as large as the data."""
-LONGEST_PAIRED = 512
+LONGEST_PAIRED = 384
 """A row up to this long is sorted by comparing all its pairs, with no loop."""
 
 
@@ -106,8 +106,10 @@ class CumsumOp(_AlongLastAxisOp, LinearOp):
         return x.emitter.emit(CumsumOp, cotangent, reverse=not reverse)
 
 
-def sort_keys(x: Value) -> Value:
-    """Signed integers in the order of `x`, with both zeros equal and every NaN last."""
+def sort_keys(x: Value, descending: bool = False) -> Value:
+    """Signed integers in the order of `x`, with both zeros equal and NaN the largest."""
+    if descending:
+        return ~sort_keys(x)
     dtype = INT64 if x.dtype.itemsize == 8 else INT32
     if not x.spec.is_float:
         return x.astype(dtype)
@@ -174,7 +176,7 @@ class ArgsortOp(_AlongLastAxisOp):
 
     @staticmethod
     def definition(x: Value, *, descending: bool) -> Value:
-        keys, last = ~sort_keys(x) if descending else sort_keys(x), x.rank - 1
+        keys, last = sort_keys(x, descending), x.rank - 1
         if not isinstance(count := x.shape[-1], int) or count > LONGEST_PAIRED:
             return _radix_order(keys)
         other, own, distance = _pairs(keys)

@@ -6,7 +6,6 @@ import numpy as np
 
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import loop
-from irgrad.dialects.core import GatherOp
 from irgrad.dialects.core.reductions import spread
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.ordering import in_blocks, joined, sort_keys
@@ -25,8 +24,8 @@ from irgrad.tensor.sizes import product, replaced, to_axes, to_axis, to_size
 
 __all__ = ["kthvalue", "median", "mode", "nanmedian", "nanquantile", "quantile", "topk"]
 
-_FEW = 32
-"""So many passes over a row cost less than sorting it."""
+_FEW = 64
+"""So many passes over a long row cost less than sorting it."""
 _BLOCK = 32
 _SIFTED_SHARE = 4
 """Blocks are sifted where at most one in so many remains."""
@@ -63,22 +62,27 @@ def _one_by_one(keys: Value, count: int) -> Value:
     return moveaxis(found[-1], 0, -1)
 
 
-def _among_best_blocks(keys: Value, count: int) -> Value:
-    """The least `count` elements lie in the `count` blocks whose own least ones come first."""
-    last, blocks = keys.rank - 1, in_blocks(keys, _BLOCK, np.iinfo(keys.dtype).max)
-    best = sort(_least(blocks.min([last + 1]), count))  # so that ties keep their order
-    found = _least(joined(keys.emitter.emit(GatherOp, blocks, best, batch=last)), count)
-    return pick(best, found // _BLOCK, last) * _BLOCK + found % _BLOCK
+def _among_best_blocks(rows: Value, count: int, descending: bool) -> Value:
+    """The best `count` elements lie in the `count` blocks whose own best ones come first."""
+    keys, last, length = sort_keys(rows, descending), rows.rank - 1, cast(int, rows.shape[-1])
+    worst = np.iinfo(keys.dtype).max
+    leaders = in_blocks(keys, _BLOCK, worst).min([last + 1])
+    best = sort(_best(leaders, count))  # so that ties keep their order
+    blocks = best.unsqueeze((last + 1,)).broadcast((*best.sizes, _BLOCK))
+    places = joined(blocks * _BLOCK + blocks.positions(last + 1))
+    # To pick from the keys would store them all.
+    picked = sort_keys(pick(rows, places.minimum(length - 1), last), descending)
+    return pick(places, _best((places < length).where(picked, worst), count), last)
 
 
-def _least(keys: Value, count: int) -> Value:
+def _best(rows: Value, count: int, descending: bool = False) -> Value:
     """The first `count` of `argsort`, in rows of a known length."""
-    length = cast(int, keys.shape[-1])
+    length = cast(int, rows.shape[-1])
     if 0 < _SIFTED_SHARE * count * _BLOCK <= length:
-        return _among_best_blocks(keys, count)
-    if count <= _FEW < length:
-        return _one_by_one(keys, count)
-    return narrow(argsort(keys), keys.rank - 1, 0, count)
+        return _among_best_blocks(rows, count, descending)
+    if length > _BLOCK and count <= min(_FEW, length // 4):  # a short row sorts quickly
+        return _one_by_one(sort_keys(rows, descending), count)
+    return narrow(argsort(rows, -1, descending), rows.rank - 1, 0, count)
 
 
 def _with_ranks(x: Value, axis: int, first: Any, count: Any, descending: bool = False) -> Value:
@@ -86,8 +90,7 @@ def _with_ranks(x: Value, axis: int, first: Any, count: Any, descending: bool = 
 
     def on_rows(rows: Value) -> Value:
         if isinstance(stop := first + count, int) and isinstance(rows.shape[-1], int):
-            keys = sort_keys(rows.stop_gradient().astype(widened(rows.dtype)))
-            order = _least(~keys if descending else keys, stop)
+            order = _best(rows.stop_gradient().astype(widened(rows.dtype)), stop, descending)
         else:
             order = argsort(rows, -1, descending)
         return narrow(order, rows.rank - 1, first, count)

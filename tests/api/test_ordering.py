@@ -44,7 +44,7 @@ def test_sorting_is_stable_at_any_length(compilations, exe, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
-@pytest.mark.parametrize(("length", "k"), [(128, 1), (1001, 5), (6000, 40), (20000, 2)])
+@pytest.mark.parametrize(("length", "k"), [(128, 1), (1001, 5), (6000, 40), (9000, 70), (20000, 2)])
 def test_the_best_of_a_long_row_are_the_start_of_its_order(exe, length, k, dtype):
     rows = rng.integers(0, [[3], [length // 4], [10**6], [1], [1]], (5, length)).astype(dtype)
     extreme = np.nan if dtype == "float32" else np.iinfo(dtype).max

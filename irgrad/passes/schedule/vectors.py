@@ -7,7 +7,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, ceildiv, product, stride
 from irgrad.dialects.families import PointwiseOp
-from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, StoreOp
+from irgrad.dialects.kernel import AccessOp, LaunchOp, LoadOp, LoopOp, RunningSumOp, StoreOp
 from irgrad.dialects.kernel.loops import axes_read_by, index_attributes
 from irgrad.dialects.op import Attrs, ops_in
 from irgrad.dialects.specs import spec_of
@@ -21,6 +21,7 @@ ACCESS = 3
 GATHERED_LANE = 3
 SCATTERED_LANE = 10
 LANE_REDUCTION = 12
+LANE_SCAN = 24
 LOOP = 2
 TRANSPOSED_VECTOR = 12
 TRANSPOSE_WORTH = 8000
@@ -228,4 +229,6 @@ def op_cost(op: Operation, vector: Mapping[str, Size], lanes: int) -> int:
                 per_lane = SCATTERED_LANE if isinstance(op, StoreOp) else GATHERED_LANE
                 return per_lane * max(min(lanes, typical(extent)), lanes // 2)
         return ACCESS
+    if isinstance(op, RunningSumOp):
+        return LANE_SCAN if vector.keys() & op.loop.axes else 1
     return op.cost if isinstance(op, PointwiseOp) else 0
