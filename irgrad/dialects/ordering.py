@@ -1,4 +1,4 @@
-"""Running sums and sorting, along the last axis. Both work on blocks, in parallel."""
+"""Running sums and sorting, along the last axis. Both are defined on blocks, in parallel."""
 
 import math
 from typing import cast

@@ -90,6 +90,15 @@ def test_sizes_from_data(compilations, exe, function, expected):
     assert compilations() == 2
 
 
+def test_a_result_whose_size_comes_from_data_is_also_read(exe):
+    x = static.data("x", [None], "int64")
+    sums = x[x > 0].cumsum()
+    for given in (np.arange(-3, 5), np.arange(-9, 90), np.arange(-2, 0)):
+        got = exe.run(feed={"x": given}, fetch_list=[sums, sums * 2, sums.sort(descending=True)])
+        expected = given[given > 0].cumsum()
+        np.testing.assert_equal(got, [expected, expected * 2, expected[::-1]])
+
+
 def test_a_selection_differentiates_twice(exe):
     x = static.data("x", [None], "float64")
     x.stop_gradient = False

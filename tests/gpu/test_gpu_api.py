@@ -81,3 +81,16 @@ def test_parameters_stay_on_the_device(simulate):
     (second,) = exe.run(feed=feed, fetch_list=[loss])
     np.testing.assert_allclose(first - second, 0.4, rtol=1e-5)
     assert not [name for name in library.calls if name.startswith("cuMemcpy")]
+
+
+def test_running_sums_and_the_best_of_long_rows(cuda):
+    rows = np.random.default_rng(0).integers(0, 50, (2, 700)).astype("float32")
+    with static.program_guard(main := static.Program(), static.Program()):
+        x = static.data("x", rows.shape)
+        x.stop_gradient = False
+        sums = x.cumsum(1)
+        fetches = [sums, *static.gradients(sums, x, x.detach()), x.topk(3).indices]
+    ahead, back, best = static.Executor(paddle.CUDAPlace(0)).run(main, {"x": rows}, fetches)
+    np.testing.assert_array_equal(ahead, rows.cumsum(1))
+    np.testing.assert_array_equal(back, rows[:, ::-1].cumsum(1)[:, ::-1])
+    np.testing.assert_array_equal(best, (-rows).argsort(kind="stable")[:, :3])

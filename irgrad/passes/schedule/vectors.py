@@ -152,10 +152,11 @@ def _widen(launch: LaunchOp, axis: str, lanes: int) -> int:
         return lanes
     if any(stride(op.attrs["at"], axis) not in (0, 1) for op in launch.accesses()):
         return lanes
-    extent = launch.axes[axis]
-    return next(
-        (lanes * n for n in (4, 2) if isinstance(extent, int) and extent % (lanes * n) == 0), lanes
-    )
+    if not isinstance(extent := launch.axes[axis], int):
+        return lanes
+    if extent >= 64 * lanes:  # its last, partial step matters little
+        return 4 * lanes
+    return next((lanes * n for n in (4, 2) if extent % (lanes * n) == 0), lanes)
 
 
 def _widen_rows(launch: LaunchOp, vector: tuple[str, ...], lanes: int) -> int:

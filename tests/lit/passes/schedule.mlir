@@ -94,3 +94,13 @@ func.func @small_kernels_stay_on_one_thread(%x: tensor<240x64xf32>, %w: tensor<6
   %d = core.matmul %c, %w : tensor<240x64xf32>
   func.return %d : tensor<240x64xf32>
 }
+
+// Many columns take four vectors at once, though that does not divide them.
+// CHECK-LABEL: func.func @sum_of_many_columns
+// AVX512-NEXT: vector = ["i0"], lanes = 64}
+// AVX2-NEXT:   vector = ["i0"], lanes = 32}
+// NEON-NEXT:   vector = ["i0"], lanes = 16}
+func.func @sum_of_many_columns(%x: tensor<50x1111xf32>) -> tensor<1111xf32> {
+  %y = core.reduce_sum %x {axes = [0]} : tensor<1111xf32>
+  func.return %y : tensor<1111xf32>
+}
