@@ -48,7 +48,7 @@ def weight_norm(layer: Layer, name: str = "weight", dim: int | None = 0) -> Laye
     weight = _own_parameter(layer, name)
     attr = ParamAttr(trainable=not weight.stop_gradient)
     lengths = lengths_parameter(names.generate(f"{layer.full_name()}.w"), weight, dim, attr)
-    delattr(layer, name)
+    layer._swap(name, weight.detach())
     setattr(layer, f"{name}_v", weight)
     setattr(layer, f"{name}_g", lengths)
     layer.register_forward_pre_hook(hook := _WeightNorm(name, dim))
@@ -109,7 +109,7 @@ def spectral_norm(
     weight = _own_parameter(layer, name)
     dim = int(isinstance(layer, _OUTPUTS_ON_AXIS_1)) if dim is None else dim
     rows = weight.shape[dim]
-    delattr(layer, name)
+    layer._swap(name, weight.detach())
     setattr(layer, f"{name}_orig", weight)
     for part, size in (("u", rows), ("v", weight.size // rows)):
         spec = fixed_spec([size], weight.dtype)
