@@ -304,7 +304,8 @@ def looks_up_a_number(x):
 )
 def test_what_cannot_be_converted_raises_with_its_line_or_runs_eagerly(function):
     lines, start = inspect.getsourcelines(function)
-    place = f"test_converted_control_flow.py:{start + ['# at fault' in x for x in lines].index(True)}\\b"
+    line = start + ["# at fault" in x for x in lines].index(True)
+    place = rf"test_converted_control_flow.py:{line}\b"
     x = paddle.to_tensor([1.0, 2.0])
     with pytest.raises(ConversionError, match=place):
         to_static(function, full_graph=True)(x)
