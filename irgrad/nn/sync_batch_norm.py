@@ -11,8 +11,7 @@ from irgrad.dialects.value import Value, filled_with_size
 from irgrad.frontend.collectives import emit_collective, join
 from irgrad.frontend.recording import composite, recording
 from irgrad.frontend.tensor import Tensor
-from irgrad.nn import functional as F
-from irgrad.nn.functional.normalization import CHANNEL_AXES, move_statistic
+from irgrad.nn.functional.normalization import CHANNEL_AXES, move_statistic, normalize_channels
 from irgrad.nn.layer import Layer
 from irgrad.nn.normalization import BatchNorm, _BatchNorm, _require_rank
 
@@ -82,9 +81,11 @@ class SyncBatchNorm(_BatchNorm):
         if not (self.training and join()):
             return super().forward(input)
         _require_rank(self, input, self.ranks)
-        axis, options = CHANNEL_AXES[self._data_format], (self._epsilon, self._data_format)
-        mean, variance = _learn_statistics(input, self._mean, self._variance, axis, self._momentum)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, False, 0, *options)
+        axis = CHANNEL_AXES[self._data_format]
+        joint = _learn_statistics(input, self._mean, self._variance, axis, self._momentum)
+        # Unlike running statistics, these depend on the input, and pass its gradient on.
+        affine = self.weight, self.bias
+        return normalize_channels(input, *joint, *affine, axis, float(self._epsilon), True)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

@@ -173,7 +173,7 @@ def batch_norm(
     axis, running = CHANNEL_AXES[data_format], (running_mean, running_var)
     is_frozen = not training if use_global_stats is None else bool(use_global_stats)
     fixed = (each if each.stop_gradient else each.detach() for each in running)
-    result = _batch_norm(x, *fixed, weight, bias, axis, float(epsilon), is_frozen, name=name)
+    result = normalize_channels(x, *fixed, weight, bias, axis, float(epsilon), is_frozen, name=name)
     if not is_frozen:
         _move_statistics(x, *running, axis, momentum)
     return result
@@ -197,7 +197,7 @@ def move_statistic(
     recorder.rebind(running, recorder.emit(BatchNormChoiceOp, has_data.where(new, old), old))
 
 
-def _normalize_channels(
+def _channel_norm(
     x: Value,
     running_mean: Value,
     running_var: Value,
@@ -216,7 +216,7 @@ def _normalize_channels(
     return x.emitter.emit(BatchNormOp, *operands, **attrs).astype(x.dtype)
 
 
-_batch_norm = operation(_normalize_channels, "batch_norm")
+normalize_channels = operation(_channel_norm, "batch_norm")
 
 
 def _scale_by_totals(x: Value, count: Value, total: Value, squares: Value) -> Value:
