@@ -20,5 +20,6 @@ config.test_exec_root = scratch
 config.environment["IRGRAD_CACHE_DIR"] = os.path.join(scratch, "cache")
 config.environment["IRGRAD_PLUGINS"] = ""
 
-# The tools and filecheck come from the environment that lit itself runs in.
+# The tools, their sources and filecheck come from the environment that lit itself runs in.
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.environment |= {name: value for name, value in os.environ.items() if "PYTHON" in name}
