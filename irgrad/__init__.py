@@ -1,6 +1,8 @@
 """A deep-learning compiler toolkit. `import irgrad as paddle` runs Paddle 3 programs."""
 
 import math as _math
+from importlib import import_module as _import_module
+from typing import Any as _Any
 
 import numpy as _np
 
@@ -86,8 +88,10 @@ e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 manual_seed, range = seed, _closed_range
 
 
-def __getattr__(name: str) -> str:
-    """Finds `__version__` only when it is asked for, since that takes a slow import."""
+def __getattr__(name: str) -> _Any:
+    """Finds `onnx` and `__version__` only when they are asked for, since each is a slow import."""
+    if name == "onnx":
+        return _import_module("irgrad.onnx")
     if name != "__version__":
         raise AttributeError(f"module 'irgrad' has no attribute '{name}'")
     from importlib.metadata import version

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from irgrad.frontend.arguments import reject, require_callable, require_choice, require_count
-from irgrad_runtime.mpi import NEEDS_MPI
+from irgrad_runtime.extras import missing_extra
 from irgrad_runtime.ranks import world_size
 
 DEFAULT_RANKS = 2
@@ -28,7 +28,7 @@ def job_command(count: int, *arguments: str) -> list[str]:
         return [sys.executable, *arguments]
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
     if (mpiexec := shutil.which("mpiexec", path=folders)) is None:
-        raise ImportError(NEEDS_MPI)
+        raise missing_extra("MPI", "mpi")
     return [mpiexec, "-n", str(count), sys.executable, *arguments]
 
 

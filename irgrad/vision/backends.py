@@ -1,21 +1,18 @@
 """Whether data sets give Pillow's images or arrays. Pillow is optional."""
 
-import importlib
 from typing import Any
 
 import numpy as np
 
 from irgrad.frontend.arguments import require_choice
 from irgrad.io.files import PathLike, reading
+from irgrad_runtime.extras import import_extra
 
 _backend = "pil"
 
 
 def pillow(module: str = "Image") -> Any:
-    try:
-        return importlib.import_module(f"PIL.{module}")
-    except ImportError:
-        raise ImportError("this needs Pillow: pip install pillow") from None
+    return import_extra(f"PIL.{module}", "vision")
 
 
 def checked_backend(backend: str | None) -> str:

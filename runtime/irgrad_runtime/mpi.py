@@ -15,13 +15,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from irgrad_runtime.extras import missing_extra
 from irgrad_runtime.ranks import world_rank, world_size
 
 MAX_TIMEOUT = 10**8
 BUSY_WAIT = 0.1
 """After so many seconds, a waiting rank sleeps between its polls."""
-
-NEEDS_MPI = "several processes need MPI: pip install 'irgrad[mpi]'"
 
 _HEADER = np.dtype([("what", "S256"), ("place", "S256")])
 _STDERR = 2
@@ -42,7 +41,7 @@ def load_mpi() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the latter if it finds no MPI library
-        raise ImportError(NEEDS_MPI) from error
+        raise missing_extra("MPI", "mpi") from error
     return MPI
 
 

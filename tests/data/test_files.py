@@ -136,7 +136,7 @@ def test_the_array_backend(tmp_path):
 
 def test_without_pillow_the_error_says_how_to_get_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
-    with pytest.raises(ImportError, match="pip install pillow"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[vision\]'"):
         datasets.MNIST(*files.write_mnist(tmp_path))
     prepare = transforms.Compose([transforms.Resize(14), transforms.ToTensor()])
     digits = datasets.MNIST(*files.write_mnist(tmp_path), transform=prepare, backend="cv2")

@@ -86,7 +86,7 @@ def test_bad_arguments(call, error, message):
 def test_a_missing_mpi_is_named(monkeypatch):
     monkeypatch.setattr(spawning.shutil, "which", lambda *_, **__: None)
     for call in (load_mpi, lambda: dist.spawn(print)):
-        with pytest.raises(ImportError, match=r"pip install 'irgrad\[mpi\]'"):
+        with pytest.raises(ImportError, match=r"pip install '\.\[mpi\]'"):
             call()
 
 
