@@ -7,7 +7,7 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 import numpy as np
@@ -44,6 +44,8 @@ from irgrad.passes.inline import inlined_copy
 from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
+S = TypeVar("S")
+
 MAX_REMEMBERED_SHAPES = 4096
 
 _following_tf32: "WeakSet[CompiledFunction]" = WeakSet()
@@ -63,7 +65,7 @@ def isolate(module: ModuleOp, func: str | None) -> ModuleOp:
     return ModuleOp([inlined_copy(find_function(module, func), functions_of(module))])
 
 
-def open_sizes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+def open_sizes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[S, ...]]) -> tuple[S, ...]:
     """The actual size of each open axis."""
     pairs = (
         pair

@@ -53,7 +53,7 @@ def compile_modules(
                 objects = [compile_one(0), *(other.result() for other in others)]
         finally:
             llvm.set_option("irgrad", "-disable-lsr=0")
-    return b"".join(_LENGTH.pack(len(each)) + each for each in objects)
+    return code_of(objects)
 
 
 def _emit_object(machine: llvm.TargetMachine, module: llvm.ModuleRef) -> bytes:
@@ -66,6 +66,10 @@ def _emit_object(machine: llvm.TargetMachine, module: llvm.ModuleRef) -> bytes:
     )
     ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
     return code
+
+
+def code_of(objects: Sequence[bytes]) -> bytes:
+    return b"".join(_LENGTH.pack(len(each)) + each for each in objects)
 
 
 def objects_in(code: bytes) -> Iterator[bytes]:

@@ -6,6 +6,7 @@
 ; holds one of its tasks, so the kernel is read after the claim, and nobody waits for an idle thread.
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_join(i64, ptr)
 declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_attr_destroy(ptr)
@@ -120,6 +121,7 @@ done:
 define internal ptr @work(ptr %pool) {
 entry:
   %workers = getelementptr i8, ptr %pool, i64 $workers
+  %stops = getelementptr i8, ptr %pool, i64 $stops
   %epoch = getelementptr i8, ptr %pool, i64 $epoch
   %sleepers = getelementptr i8, ptr %pool, i64 $sleepers
   %mutex = getelementptr i8, ptr %pool, i64 $mutex
@@ -129,10 +131,16 @@ entry:
   br label %job
 job:
   %seen = load atomic i64, ptr %epoch acquire, align 8
+  %stopped = load atomic i64, ptr %stops monotonic, align 8
+  %goes_on = icmp eq i64 %stopped, 0
+  br i1 %goes_on, label %help, label %done
+done:
+  ret ptr null
+help:
   call void @help(ptr %pool, i64 %own)
   br label %spin
 spin:
-  %turn = phi i64 [0, %job], [%next, %idle]
+  %turn = phi i64 [0, %help], [%next, %idle]
   %now = load atomic i64, ptr %epoch monotonic, align 8
   %is_idle = icmp eq i64 %now, %seen
   br i1 %is_idle, label %idle, label %job
@@ -161,7 +169,7 @@ wake:
 ; A worker that cannot be created costs only time: the others take its tasks.
 define internal void @start(ptr %pool, i64 %threads) {
 entry:
-  %handle = alloca i64
+  %handle_at = alloca i64
   %attributes = alloca [$line x i8], align 16
   %mutex = getelementptr i8, ptr %pool, i64 $mutex
   %condition = getelementptr i8, ptr %pool, i64 $condition
@@ -172,12 +180,64 @@ entry:
   br label %create
 create:
   %count = phi i64 [1, %entry], [%next, %create]
-  call i32 @pthread_create(ptr %handle, ptr %attributes, ptr @work, ptr %pool)
+  %error = call i32 @pthread_create(ptr %handle_at, ptr %attributes, ptr @work, ptr %pool)
+  %has_failed = icmp ne i32 %error, 0
+  %given = load i64, ptr %handle_at
+  %handle = select i1 %has_failed, i64 0, i64 %given
+  %slot = call ptr @slot(ptr %pool, i64 %count)
+  %kept_at = getelementptr i64, ptr %slot, i64 1
+  store i64 %handle, ptr %kept_at
   %next = add i64 %count, 1
   %more = icmp ult i64 %next, %threads
   br i1 %more, label %create, label %done
 done:
   call i32 @pthread_attr_destroy(ptr %attributes)
+  ret void
+}
+
+; Sends every worker to look for a job.
+define internal void @announce(ptr %pool) {
+  %epoch = getelementptr i8, ptr %pool, i64 $epoch
+  atomicrmw add ptr %epoch, i64 1 seq_cst
+  %sleepers = getelementptr i8, ptr %pool, i64 $sleepers
+  %asleep = load atomic i64, ptr %sleepers seq_cst, align 8
+  %all_awake = icmp eq i64 %asleep, 0
+  br i1 %all_awake, label %done, label %wake
+wake:
+  %mutex = getelementptr i8, ptr %pool, i64 $mutex
+  %condition = getelementptr i8, ptr %pool, i64 $condition
+  call i32 @pthread_mutex_lock(ptr %mutex)
+  call i32 @pthread_cond_broadcast(ptr %condition)
+  call i32 @pthread_mutex_unlock(ptr %mutex)
+  br label %done
+done:
+  ret void
+}
+
+; Ends the workers of an idle pool. The second word of a slot is a worker's handle, or 0.
+define internal void @stop(ptr %pool) {
+entry:
+  %stops = getelementptr i8, ptr %pool, i64 $stops
+  store atomic i64 1, ptr %stops monotonic, align 8
+  call void @announce(ptr %pool)
+  %threads_at = getelementptr i8, ptr %pool, i64 $threads
+  %threads = load i64, ptr %threads_at
+  br label %visit
+visit:
+  %thread = phi i64 [0, %entry], [%next, %onward]
+  %slot = call ptr @slot(ptr %pool, i64 %thread)
+  %handle_at = getelementptr i64, ptr %slot, i64 1
+  %handle = load i64, ptr %handle_at
+  %is_absent = icmp eq i64 %handle, 0
+  br i1 %is_absent, label %onward, label %join
+join:
+  call i32 @pthread_join(i64 %handle, ptr null)
+  br label %onward
+onward:
+  %next = add i64 %thread, 1
+  %more = icmp ult i64 %next, %threads
+  br i1 %more, label %visit, label %done
+done:
   ret void
 }
 
@@ -246,21 +306,9 @@ deal:
   %slot = call ptr @slot(ptr %pool, i64 %thread)
   store atomic i64 %word, ptr %slot release, align 8
   %is_dealt = icmp eq i64 %next_thread, %threads
-  br i1 %is_dealt, label %announce, label %deal
-announce:
-  atomicrmw add ptr %epoch, i64 1 seq_cst
-  %sleepers = getelementptr i8, ptr %pool, i64 $sleepers
-  %asleep = load atomic i64, ptr %sleepers seq_cst, align 8
-  %all_awake = icmp eq i64 %asleep, 0
-  br i1 %all_awake, label %help, label %wake
-wake:
-  %mutex = getelementptr i8, ptr %pool, i64 $mutex
-  %condition = getelementptr i8, ptr %pool, i64 $condition
-  call i32 @pthread_mutex_lock(ptr %mutex)
-  call i32 @pthread_cond_broadcast(ptr %condition)
-  call i32 @pthread_mutex_unlock(ptr %mutex)
-  br label %help
+  br i1 %is_dealt, label %help, label %deal
 help:
+  call void @announce(ptr %pool)
   call void @help(ptr %pool, i64 0)
   br label %wait
 wait:

@@ -3,13 +3,13 @@
 import ctypes
 import math
 import os
-import platform
 import threading
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from irgrad_runtime import jit
@@ -17,21 +17,22 @@ from irgrad_runtime.memory import aligned_empty
 from irgrad_runtime.ranks import local_size
 
 MAX_THREADS = 1024
-_LINE = 128  # two cache lines, which some processors fetch as a pair
+LINE = 128  # two cache lines, which some processors fetch as a pair
 
 # Byte offsets. What different threads write lies on different lines.
-_LAYOUT = {
+LAYOUT = {
     "threads": 8,
     "workers": 16,
-    "busy": _LINE,
-    "epoch": 2 * _LINE,
-    "kernel": 2 * _LINE + 8,
-    "arguments": 2 * _LINE + 16,
-    "finished": 3 * _LINE,
-    "sleepers": 4 * _LINE,
-    "mutex": 5 * _LINE,
-    "condition": 6 * _LINE,
-    "slots": 7 * _LINE,
+    "stops": 24,
+    "busy": LINE,
+    "epoch": 2 * LINE,
+    "kernel": 2 * LINE + 8,
+    "arguments": 2 * LINE + 16,
+    "finished": 3 * LINE,
+    "sleepers": 4 * LINE,
+    "mutex": 5 * LINE,
+    "condition": 6 * LINE,
+    "slots": 7 * LINE,
 }
 _STEP_TYPES = (ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, ctypes.py_object)
 
@@ -54,13 +55,13 @@ def count_threads() -> int:
     return min(max(cores // local_size(), 1), MAX_THREADS)
 
 
-def _source() -> str:
-    is_arm = platform.machine().lower() in ("aarch64", "arm64")
+def source_for(triple: str) -> str:
+    is_arm = not triple.startswith("x86_64")
     return Template(
         files(__package__).joinpath("pool.ll").read_text().replace("$names", "names")
     ).substitute(
-        _LAYOUT,
-        line=_LINE,
+        LAYOUT,
+        line=LINE,
         patience=1 << (17 if is_arm else 14),  # about a third of a millisecond of spinning
         stack_bytes=8 << 20,
         pause="call void @llvm.aarch64.hint(i32 1)"
@@ -77,8 +78,8 @@ class Pool:
 
     def __init__(self) -> None:
         threads = count_threads()
-        library = jit.load_source(_source(), "call_step", "launch")
-        self._words = aligned_empty(((_LAYOUT["slots"] + threads * _LINE) // 8,), np.dtype("int64"))
+        library = jit.load_source(source_for(llvm.get_process_triple()), "call_step", "launch")
+        self._words = aligned_empty(((LAYOUT["slots"] + threads * LINE) // 8,), np.dtype("int64"))
         self._words[:2] = library["launch"], threads
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
@@ -102,7 +103,7 @@ def use_one_thread() -> None:
     """For a process that has just been forked, and that shares the cores with its parent."""
     os.environ["IRGRAD_THREADS"] = "1"
     for pool in _pools:
-        pool._words[_LAYOUT["threads"] // 8] = 1
+        pool._words[LAYOUT["threads"] // 8] = 1
 
 
 def get_pool() -> Pool:

@@ -152,7 +152,7 @@ class BitcastOp(PointwiseOp):
         return (1,)  # only a cast from a float type to itself has a gradient
 
 
-def bad_index_message(index: int, limit: int) -> str:
+def bad_index_message(index: int | str, limit: int | str) -> str:
     return f"index {index} is out of range: it must be at least 0 and below {limit}"
 
 

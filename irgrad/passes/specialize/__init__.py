@@ -31,7 +31,7 @@ class Specialize(ModulePass):
     is assumed of it a `kernel.require` op. Hand-written gradients are dropped.
 
     func: The function to treat. By default, each.
-    sizes: A value for each open size of the inputs, in order. By default, all become symbols.
+    sizes: A value for each open size of the inputs, in order, or -1 for a symbol (the default).
     symbolic: Keep only the sizes 0 and 1 as constants, and make symbols of the rest.
     """
 
@@ -55,16 +55,15 @@ class Specialize(ModulePass):
     def _choose_inputs(self, function: FuncOp) -> list[TensorSpec]:
         specs = [spec_of(value.type) for value in inputs_of(function)]
         total = sum(size is OPEN for spec in specs for size in spec.shape)
-        if self.sizes and (len(self.sizes) != total or min(self.sizes) < 0):
+        if self.sizes and (len(self.sizes) != total or min(self.sizes) < -1):
             raise IRError(
                 f"@{function.sym_name.data} has {total} open sizes, "
                 f"but specialize is given {list(self.sizes)}"
             )
         taken = extents.symbols(*(size for spec in specs for size in spec.shape))
         fresh = (extents.symbol(f"n{at}") for at in count() if f"n{at}" not in taken)
-        given = self.sizes or (2,) * total
-        is_symbolic = self.symbolic or not self.sizes
-        sizes = (next(fresh) if is_symbolic and size > 1 else size for size in given)
+        given = self.sizes or (-1,) * total
+        sizes = (next(fresh) if n < 0 or (self.symbolic and n > 1) else n for n in given)
         return [
             spec.with_shape(next(sizes) if s is OPEN else s for s in spec.shape) for spec in specs
         ]
