@@ -17,7 +17,7 @@ from irgrad.codegen.ptx.traced_step import count_trace_words
 from irgrad.codegen.step import Signature, signature_of
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import data_symbols, symbol
-from irgrad.dialects.functions import find_function, guards_of, return_of
+from irgrad.dialects.functions import find_function, functions_of, guards_of, return_of
 from irgrad.dialects.kernel import CodeOp
 from irgrad.dialects.literals import from_attribute
 from irgrad.dialects.specs import TensorSpec, spec_of
@@ -89,6 +89,12 @@ class Artifact:
         waves = list(map(WaveInfo, ptx, waves_of(function))) if ptx else []
         code = _compile(source, find_target("host") if isinstance(target, Gpu) else target)
         return cls(_describe(function, signature, waves), constants, code)
+
+    @classmethod
+    def build_each(cls, module: ModuleOp, target: Target | Gpu) -> list[Self]:
+        """One for each function. It takes them out of the module."""
+        functions = map(module.body.block.detach_op, functions_of(module).values())
+        return [cls.build(ModuleOp([function]), target) for function in functions]
 
     def to_bytes(self) -> bytes:
         header = json.dumps(self.manifest, default=vars).encode()

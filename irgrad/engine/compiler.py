@@ -3,9 +3,9 @@
 import os
 import statistics
 import threading
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
@@ -32,15 +32,17 @@ from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import Axes, TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp, inputs_of
 from irgrad.dialects.text import to_text
-from irgrad.engine import cache
+from irgrad.engine import cache, packing
 from irgrad.engine.artifact import Artifact, load_spec
 from irgrad.engine.collectives import one_run, rewind
 from irgrad.engine.interpreter import interpret, require_inputs
 from irgrad.engine.kernel_info import KernelInfo, LaunchLog
 from irgrad.engine.machines import Accelerator, open_machine
+from irgrad.engine.packing import PackingStep
 from irgrad.engine.pipelines import Compile, run_passes, without_collecting
 from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
+from irgrad.passes.targets import GPUS
 from irgrad_runtime.dynamic_step import AssumptionFailed
 from irgrad_runtime.step import CheckFailed, Extents
 
@@ -76,15 +78,24 @@ def open_sizes(specs: Sequence[TensorSpec], shapes: Sequence[tuple[S, ...]]) -> 
 
 
 class _Specialization:
-    def __init__(self, artifact: Artifact, step: Any, parameters: Mapping[str, TensorSpec]) -> None:
+    def __init__(
+        self,
+        load: Callable[[Artifact], Any],
+        parameters: Mapping[str, TensorSpec],
+        artifact: Artifact,
+        packer: Artifact | None = None,
+    ) -> None:
         self.manifest = manifest = artifact.manifest
-        self.step = step
+        self.step, names = load(artifact), manifest.parameters
         self.inputs, self.results = (
             list(map(load_spec, specs)) for specs in (manifest.inputs, manifest.results)
         )
+        if packer is not None:
+            self.step, names = PackingStep(self.step, packer), names + packer.manifest.parameters
+            del self.inputs[-len(packer.manifest.results) :]
         # Passes may drop a parameter, or meet them in another order.
         positions = {name: at for at, name in enumerate(parameters)}
-        self.positions = [positions[name] for name in manifest.parameters]
+        self.positions = [positions[name] for name in names]
 
         self._bind_sizes = SizeBinder(self.inputs, map(load_size, manifest.guards))
         arena, specs = (
@@ -135,6 +146,8 @@ class CompiledFunction:
     The first shapes that it meets are compiled as constants. Once an open size varies, all become
     run-time values, so that further sizes compile nothing. `device` is the number of the GPU.
     With `keeps_results` they stay on it, and inputs may be there too.
+
+    With `packs`, packed copies of weights are kept from call to call: see `packing.outdate`.
     """
 
     sizes_vary = False
@@ -148,8 +161,8 @@ class CompiledFunction:
         device: int = 0,
         fuses: bool = True,
         keeps_results: bool = False,
+        packs: bool = False,
     ) -> None:
-        self._fuses = fuses
         self._machine: Any = open_machine(target, device, keeps_results)
         self._module = isolate(module, func)
         self._function = function = find_function(self._module)
@@ -159,6 +172,7 @@ class CompiledFunction:
         ops = function.body.block.ops
         self.reads = {op.attrs["parameter_name"] for op in ops if isinstance(op, ParameterOp)}
         self.writes = {op.attrs["parameter_name"] for op in ops if isinstance(op, SetParameterOp)}
+        self._options = fuses, packs and target not in GPUS and not self.writes
         self._has_kernels = any(isinstance(op, LaunchOp | MapOp | FoldOp) for op in function.walk())
         self._kinds = [(spec.rank, spec.dtype) for spec in self.inputs]
         self._specializations: list[_Specialization] = []
@@ -200,8 +214,10 @@ class CompiledFunction:
         except CheckFailed as failure:
             raise code.explain(failure) from None
         except AssumptionFailed:
-            pass
-        return self._interpret(inputs, state)
+            return self._interpret(inputs, state)
+        finally:
+            if packing.versions and self.writes:
+                packing.outdate(compress(state, map(self.writes.__contains__, self.parameters)))
 
     def _interpret(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
         """For sizes that compiled code has refused: it names the fault, if they are one."""
@@ -285,12 +301,12 @@ class CompiledFunction:
         for symbolic in (True, False) if self._specializations or self.sizes_vary else (False,):
             try:
                 target = self._machine.target_name
-                artifact = self._build(Compile(None, sizes, symbolic, target, self._fuses))
+                artifacts = self._build(Compile(None, sizes, symbolic, target, *self._options))
             except ShapeError:
                 if symbolic:
                     continue
                 raise
-            code = _Specialization(artifact, self._machine.load(artifact), self.parameters)
+            code = _Specialization(self._machine.load, self.parameters, *artifacts)
             if bound := code.bind(shapes):
                 self._specializations.append(code)
                 return code, bound
@@ -299,18 +315,24 @@ class CompiledFunction:
         )
 
     @without_collecting()
-    def _build(self, pipeline: Compile) -> Artifact:
+    def _build(self, pipeline: Compile) -> list[Artifact]:
+        """The function's, and then that of its packer if it has one."""
         target = self._machine.target
         key = cache.make_key(_fingerprint(self._function), repr(pipeline.passes()), repr(target))
         if folder := os.environ.get("IRGRAD_DUMP"):
             _dump(self._module, str(pipeline), Path(folder), key)
+        keys = key, cache.make_key("packer", key)
         if (stored := cache.read(key)) is not None:
-            return Artifact.from_bytes(stored)
+            if len((artifact := Artifact.from_bytes(stored)).manifest.inputs) == len(self.inputs):
+                return [artifact]
+            if (stored := cache.read(keys[1])) is not None:
+                return [artifact, Artifact.from_bytes(stored)]
         module = isolate(self._module, None)
         run_passes(module, pipeline.passes())
-        artifact = Artifact.build(module, target)
-        cache.write(key, artifact.to_bytes())
-        return artifact
+        artifacts = Artifact.build_each(module, target)
+        for own_key, artifact in zip(keys, artifacts, strict=False):
+            cache.write(own_key, artifact.to_bytes())
+        return artifacts
 
 
 def allow_tf32(is_allowed: bool) -> None:

@@ -28,6 +28,7 @@ from irgrad.passes.layout import Layout
 from irgrad.passes.mixed_precision import MixedPrecision
 from irgrad.passes.narrow_factors import NarrowFactors
 from irgrad.passes.overlap_collectives import OverlapCollectives
+from irgrad.passes.pack_weights import PackWeights
 from irgrad.passes.pair_factors import PairFactors
 from irgrad.passes.permute_contractions import PermuteContractions
 from irgrad.passes.plan_memory import PlanMemory
@@ -64,6 +65,7 @@ PASSES: dict[str, type[ModulePass]] = {
         PairFactors,
         HoistInvariants,
         Winograd,
+        PackWeights,
         SplitReductions,
         OverlapCollectives,
         Fuse,
@@ -86,6 +88,7 @@ class Lower(ArgSpecConvertible):
     symbolic: As for `specialize`.
     target: The machine to lower for.
     merge: As for `fuse`.
+    pack: Whether to run `pack-weights`, which may add a function. It is for a CPU.
     """
 
     name = "lower"
@@ -94,6 +97,7 @@ class Lower(ArgSpecConvertible):
     symbolic: bool = False
     target: str = "host"
     merge: bool = True
+    pack: bool = False
 
     def passes(self) -> list[ModulePass]:
         """The pipeline's own steps, each after the passes that plugins put before it."""
@@ -119,6 +123,7 @@ class Lower(ArgSpecConvertible):
             PermuteContractions(),
             NarrowFactors() if self.target in GPUS else PairFactors(self.target),
             Winograd(self.target),  # it packs filters anew, and needs its sums whole
+            *([PackWeights(self.target)] if self.pack else []),  # once their order is settled
             HoistInvariants(),  # after layout, to take its copies of weights too
             SplitReductions(self.target),  # after layout, which orders the summed axes
             OverlapCollectives(),  # once the order of the ops is settled
@@ -146,7 +151,7 @@ PIPELINES: dict[str, type[Lower]] = {each.name: each for each in (Lower, Compile
 
 def _step_names() -> Collection[str]:
     """The steps of a compilation for any target."""
-    pipelines = (Compile(target=target) for target in ("host", *GPUS))
+    pipelines = (Compile(target=target, pack=True) for target in ("host", *GPUS))
     return dict.fromkeys(step.name for pipeline in pipelines for step in pipeline._steps())
 
 

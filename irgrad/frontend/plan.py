@@ -63,7 +63,7 @@ class Plan:
         self.run_by_name: Any = partial(interpret, module)
         if not self.is_interpreted:
             where = ("cuda", gpu.number) if gpu else ("host", 0)
-            self.run_by_name = compiled = CompiledFunction(module, None, *where, fuses=fuses)
+            self.run_by_name = compiled = CompiledFunction(module, None, *where, fuses, packs=True)
             self.run, self.parameters = compiled.run, compiled.parameters
 
     @property

@@ -11,6 +11,7 @@ import numpy as np
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import require_match
 from irgrad.dialects.specs import TensorSpec, element_type
+from irgrad.engine.packing import outdate
 from irgrad.frontend.places import Place, to_place
 from irgrad_runtime.cuda.driver import Device
 from irgrad_runtime.cuda.memory import DeviceArray
@@ -63,6 +64,7 @@ class Scope:
             held.write(array)
         else:
             held[...] = array
+            outdate([held])
 
     def storage(self, specs: Mapping[str, TensorSpec], gpu: Device | None = None) -> tuple:
         """The buffers of the parameters in `specs`, checked, and moved to `gpu` or to the host."""

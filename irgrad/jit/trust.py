@@ -38,6 +38,7 @@ _OWN_PURE = (
     "irgrad.nn",
     "irgrad.static.sequences",
     "irgrad.tensor",
+    "irgrad.vision.models",
 )
 _OWN_PURE_NAMES = {"accuracy", "get_default_dtype", "get_rank", "get_world_size", "in_dynamic_mode"}
 _OWN_IMPURE = ("irgrad.nn.clip", "irgrad.nn.utils")

@@ -1,6 +1,7 @@
 """The `hoist-invariants` pass."""
 
 from dataclasses import dataclass
+from typing import TypeGuard
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -12,7 +13,7 @@ from irgrad.dialects.core import FullOp, IotaOp
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import PointwiseOp, ViewOp
 from irgrad.dialects.kernel import ContractOp, FoldOp, PairsOp
-from irgrad.dialects.op import copy_op
+from irgrad.dialects.op import TensorOp, copy_op
 from irgrad.passes.preconditions import require_specialized
 from irgrad.passes.rewriting import FunctionPass
 
@@ -44,7 +45,7 @@ def _hoist(loop: LoopOp) -> None:
         zip(loop.split_arguments(body)[1], loop.captures, strict=True)
     )
     for op in list(body.ops):
-        if not _is_safe_anywhere(op) or not all(operand in outside for operand in op.operands):
+        if not is_safe_anywhere(op) or not all(operand in outside for operand in op.operands):
             continue
         outer_block.insert_op_before(copy_op(op, outside), loop)
         result = op.results[0]
@@ -70,14 +71,18 @@ def _share_stacks(loop: LoopOp) -> None:
             stack.replace_all_uses_with(first)
 
 
-def _is_safe_anywhere(op: Operation) -> bool:
+def is_safe_anywhere(op: Operation) -> TypeGuard[TensorOp]:
     if not isinstance(op, PointwiseOp | ViewOp | FoldOp | FullOp | IotaOp | PairsOp):
         return False
-    return not (isinstance(op, PointwiseOp) and op.can_fail) and not extents.data_symbols(
-        *_sizes_in(tuple(op.attrs.values()), op.spec.shape)
-    )
+    can_fail = isinstance(op, PointwiseOp) and op.can_fail
+    return not can_fail and not extents.data_symbols(*sizes_in(op))
 
 
-def _sizes_in(*literals: object) -> list[extents.Size]:
-    nested = (size for each in literals if isinstance(each, tuple) for size in _sizes_in(*each))
+def sizes_in(op: TensorOp) -> list[extents.Size]:
+    """The sizes and indices in its attributes and its shape that are not plain numbers."""
+    return _extents_in(*op.attrs.values(), op.spec.shape)
+
+
+def _extents_in(*literals: object) -> list[extents.Size]:
+    nested = (size for each in literals if isinstance(each, tuple) for size in _extents_in(*each))
     return [*(each for each in literals if isinstance(each, extents.Extent)), *nested]

@@ -1,8 +1,9 @@
 """A compiled step, loaded and ready to call on NumPy arrays."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Extents:
     arena_bytes: int
     results: Sequence[tuple[tuple[int, ...], np.dtype]]
     touched_bytes: int
+    allocate: Callable[[tuple[int, ...], np.dtype], np.ndarray] = np.empty
 
 
 class Step:
@@ -58,7 +60,7 @@ class Step:
     ) -> list[np.ndarray]:
         """It trusts that shapes and dtypes are right, and that `parameters` are contiguous."""
         arena = self._arenas.take(extents.arena_bytes)
-        results = [np.empty(shape, dtype) for shape, dtype in extents.results]
+        results = [*starmap(extents.allocate, extents.results)]
         dense = map(np.ascontiguousarray, inputs)
         buffers = (arena, extents.sizes, *dense, *parameters, *self._constants, *results)
         pool = self._pool

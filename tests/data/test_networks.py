@@ -1,5 +1,6 @@
 """The standard networks. `test_as_in_paddle.py` compares their outputs with Paddle's."""
 
+import numpy as np
 import pytest
 
 import irgrad as paddle
@@ -19,3 +20,14 @@ def test_a_network_without_its_head_gives_feature_maps():
     network = models.ResNet(models.resnet.BottleneckBlock, 18, 4, 0, with_pool=False, groups=2)
     assert network(paddle.zeros([2, 3, 64, 96])).shape == [2, 2048, 2, 3]
     assert network.state_dict()["layer2.1.conv2.weight"].shape == [16, 8, 3, 3]
+
+
+@pytest.mark.parametrize("name", ["resnet18", "mobilenet_v2"])
+def test_a_network_converts_to_one_program(name):
+    paddle.disable_static()
+    network = getattr(models, name)(num_classes=3)
+    network.eval()
+    x = paddle.randn([1, 3, 32, 32])
+    want = network(x).numpy()
+    got = paddle.jit.to_static(network, full_graph=True)(x).numpy()
+    np.testing.assert_allclose(got, want, atol=1e-5 * np.abs(want).max())

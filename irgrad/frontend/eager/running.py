@@ -34,6 +34,8 @@ _steps: dict[tuple, Steps] = {}
 _sightings: Counter[int] = Counter()
 _recent: defaultdict[int, deque[ref[Steps]]] = defaultdict(partial(deque, maxlen=8))
 """The traces that were last compiled, by the user's line that they begin at."""
+_met: deque[tuple[int, list[ref[np.ndarray]]]] = deque(maxlen=64)
+"""The hashes of the traces that were last interpreted, and their arrays."""
 
 
 def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) -> None:
@@ -42,7 +44,7 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
     It empties `calls` and `arrays` when it is done, even if it then raises.
     """
     key = tuple(calls), tuple(map(not_, slots))
-    if (steps := _steps.get(key) or _compiled_if_due(key)) is not None:
+    if (steps := _steps.get(key) or _compiled_if_due(key, arrays)) is not None:
         try:
             step = steps.for_arrays(arrays)
             if watchers:
@@ -53,7 +55,7 @@ def run(calls: list[tuple], arrays: list[np.ndarray], slots: list[Slot | None]) 
     run_watched("interpreted trace", lambda _: interpret_calls(calls, arrays, slots))
 
 
-def _compiled_if_due(key: tuple) -> Steps | None:
+def _compiled_if_due(key: tuple, arrays: list[np.ndarray]) -> Steps | None:
     calls, is_dead = key
     if all(is_dead):
         return None
@@ -63,10 +65,13 @@ def _compiled_if_due(key: tuple) -> Steps | None:
     _sightings[digest := hash(key)] += 1
     line = next((id(call[0].location) for call in calls if call[0].location), 0)
     if _sightings[digest] <= _patience(calls, _recent[line]):
+        _met.appendleft((digest, list(map(ref, arrays))))
         return None
+    earlier = next((refs for seen, refs in list(_met) if seen == digest), [])
+    steady = {at for at, old in enumerate(earlier[: len(arrays)]) if old() is arrays[at]}
     if len(_steps) >= MAX_STEPS:
         _steps.pop(next(iter(_steps)), None)
-    _steps[key] = steps = Steps(calls, is_dead, Step)
+    _steps[key] = steps = Steps(calls, is_dead, partial(Step, steady=steady))
     _recent[line].append(ref(steps))
     return steps
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
@@ -92,12 +92,19 @@ class Step:
     runs = 0
 
     def __init__(
-        self, needed: Sequence[Call], specs: Sequence[TensorSpec], is_dead: Sequence[bool]
+        self,
+        needed: Sequence[Call],
+        specs: Sequence[TensorSpec],
+        is_dead: Sequence[bool],
+        steady: Collection[int] = (),
     ) -> None:
+        """The `steady` arrays were the same on the last run, as weights are in inference."""
         ends = _replaced_arrays(needed, is_dead)
         replaced = {at: end for at, end in ends.items() if specs[at].is_static}
         used = sorted({~place for _, places, _ in needed for place in places if place < 0})
-        self.inputs = [at for at in used if at not in replaced]
+        kept = () if replaced else steady
+        self.weights = [at for at in used if at in kept and _is_weight(specs[at])]
+        self.inputs = sorted({*used} - {*replaced, *self.weights})
         self.overwritten, self.updated = list(replaced), list(replaced.values())
         updated = set(self.updated)
         self.results = [at for at, flag in enumerate(is_dead) if not flag and at not in updated]
@@ -105,7 +112,7 @@ class Step:
         builder = Builder(Block(arg_types=[type_of(specs[at]) for at in self.inputs]))
         arguments = map(builder.value, builder.block.args)
         values = {~at: value for at, value in zip(self.inputs, arguments, strict=True)}
-        for at in replaced:
+        for at in (*replaced, *self.weights):
             shape, dtype = specs[at].shape, specs[at].dtype
             values[~at] = builder.emit(
                 ParameterOp, parameter_name=f"tensor{at}", shape=shape, dtype=dtype
@@ -122,7 +129,7 @@ class Step:
         self.compiled.sizes_vary = not all(spec.is_static for spec in specs)
 
     def compile(self, module: ModuleOp) -> CompiledFunction:
-        return CompiledFunction(module)
+        return CompiledFunction(module, packs=True)
 
     def unshared(self, arrays: list[Any], copy: Callable[[Any], Any]) -> list[Any]:
         """The arrays that it overwrites, or a copy of each that more than the list refers to."""
@@ -144,10 +151,10 @@ class Step:
     ) -> None:
         """As `running.run`. An error leaves all as it was."""
         state, is_done = self.writable(arrays)
+        weights = map(np.ascontiguousarray, map(arrays.__getitem__, self.weights))
+        held = (*state, *weights, is_done)
         try:
-            results = self.compiled.run(
-                [*map(arrays.__getitem__, self.inputs)], (*state, is_done), log
-            )
+            results = self.compiled.run([*map(arrays.__getitem__, self.inputs)], held, log)
         except BaseException:
             if np.asarray(is_done):  # Ctrl-C came after the writes, so the old values are gone
                 self._settle(calls, arrays, slots, state, None)
@@ -174,6 +181,10 @@ class Step:
                 slot.array = results[at]
             slot.trace = None
         arrays.clear()
+
+
+def _is_weight(spec: TensorSpec) -> bool:
+    return spec.is_static and spec.is_float and spec.rank > 1
 
 
 def _set(builder: Builder, name: str, value: Value) -> None:
