@@ -36,7 +36,7 @@ def _geometry(
     return {"stride": stride, "low": low, "high": high, "dilation": dilation}, spans
 
 
-def _with_bias(y: Value, weight: Value, bias: Value | None) -> Value:
+def with_bias(y: Value, weight: Value, bias: Value | None) -> Value:
     if bias is None:
         return y
     if bias.shape != y.shape[1:2]:
@@ -63,7 +63,7 @@ def convolve(
         x = padded(x, dict(enumerate(sides, 2)), padding_mode)
         geometry["low"] = geometry["high"] = (0,) * dimensions
     y = x.emitter.emit(ConvOp, x, weight, **geometry, groups=groups)
-    return in_format(_with_bias(y, weight, bias), data_format)
+    return in_format(with_bias(y, weight, bias), data_format)
 
 
 def _convolve_transposed(
@@ -104,7 +104,7 @@ def _convolve_transposed(
         )
     shape = (x.size(0), weight.size(1) * groups, *sizes)
     y = x.emitter.emit(ConvInputGradOp, x, weight, **geometry, groups=groups, shape=shape)
-    return in_format(_with_bias(y, weight, bias), data_format)
+    return in_format(with_bias(y, weight, bias), data_format)
 
 
 @operation

@@ -37,7 +37,7 @@ def _wide(x: Value) -> Value:
     return x.astype(widened(x.dtype))
 
 
-def _standardized(x: Value, axes: Axes, epsilon: float) -> Value:
+def standardized(x: Value, axes: Axes, epsilon: float) -> Value:
     require_kind(x.spec, "f")
     x = _wide(x)
     centre, excess, variance = moments(x, axes)
@@ -72,7 +72,7 @@ def layer_norm(
 ) -> Value:
     """Standardises the last axes, which have `normalized_shape`, and scales and shifts them."""
     shape = tuple(as_list(normalized_shape))
-    return _affine(_standardized(x, _last_axes(x, shape), epsilon), weight, bias, shape, x)
+    return _affine(standardized(x, _last_axes(x, shape), epsilon), weight, bias, shape, x)
 
 
 @operation
@@ -104,7 +104,7 @@ def group_norm(
             f"{num_groups} groups do not divide the channels on axis {axis} of {x.spec}"
         )
     grouped = x.reshape(replaced(x.sizes, axis, num_groups, channels // num_groups))
-    y = _standardized(grouped, all_but(axis, grouped)[1:], epsilon).reshape(x.sizes)
+    y = standardized(grouped, all_but(axis, grouped)[1:], epsilon).reshape(x.sizes)
     return _affine(y, weight, bias, replaced([1] * x.rank, axis, channels), x)
 
 
@@ -127,7 +127,7 @@ def instance_norm(
     reject(running_mean=running_mean, running_var=running_var)
     require_choice("use_input_stats", use_input_stats, (True,))
     axis = channel_axis(x, data_format, 3)
-    y = _standardized(x, all_but(axis, x)[1:], eps)
+    y = standardized(x, all_but(axis, x)[1:], eps)
     return _affine(y, weight, bias, replaced([1] * x.rank, axis, x.size(axis)), x)
 
 

@@ -40,6 +40,13 @@ class _Axis(NamedTuple):
         return filled_with_size(like, self.old) / filled_with_size(like, self.new)
 
 
+def cubic_weight(distance: Value, slope: float) -> Value:
+    """The filter of Keys (1981)."""
+    near = (distance * (slope + 2) - (slope + 3)) * distance * distance + 1
+    far = (((distance - 5) * distance + 8) * distance - 4) * slope
+    return (distance <= 1).where(near, (distance < 2).where(far, 0))
+
+
 class _Filter(NamedTuple):
     mode: str
     align_corners: bool
@@ -60,13 +67,10 @@ class _Filter(NamedTuple):
         return (places + 0.5) * axis.spacing(places) - 0.5
 
     def weight(self, distance: Value) -> Value:
-        """A tent, or the cubic of Keys (1981)."""
+        """A tent, or a cubic."""
         if not self.is_cubic:
             return (1 - distance).maximum(0)
-        slope = -0.5 if self.antialias else -0.75
-        near = (distance * (slope + 2) - (slope + 3)) * distance * distance + 1
-        far = (((distance - 5) * distance + 8) * distance - 4) * slope
-        return (distance <= 1).where(near, (distance < 2).where(far, 0))
+        return cubic_weight(distance, -0.5 if self.antialias else -0.75)
 
     def taps(self, emitter: Emitter, axis: _Axis) -> tuple[Value, Value]:
         """The old elements that each new one mixes, and their weights, as `[taps, new]`."""
@@ -113,11 +117,11 @@ def _nearest(x: Value, at: int, axis: _Axis) -> Value:
     return gather(x, *_tables(_nearest_sources, x, axis), at)
 
 
-def _filtered(x: Value, at: int, axis: _Axis, kind: _Filter) -> Value:
-    sources, weights = map(unstack, _tables(kind.taps, x, axis))
+def mixed(x: Value, at: int, sources: Value, weights: Value) -> Value:
+    """Weighted sums of the elements along an axis, from tables of `[taps, new]`."""
     trailing = tuple(range(1, x.rank - at))
     terms = []
-    for source, weight in zip(sources, weights, strict=True):
+    for source, weight in zip(unstack(sources), unstack(weights), strict=True):
         taken = gather(x, source, at)
         terms.append(taken * weight.astype(x.dtype).unsqueeze(trailing).broadcast_like(taken))
     return sum(terms[1:], terms[0])
@@ -188,8 +192,10 @@ def interpolate(
             raise ShapeError("the mode 'area' needs a known size")
         if mode == "area":
             y = reduce_to(y, mean, at, axis.new)
+        elif mode == "nearest":
+            y = _nearest(y, at, axis)
         else:
-            y = _nearest(y, at, axis) if mode == "nearest" else _filtered(y, at, axis, kind)
+            y = mixed(y, at, *_tables(kind.taps, y, axis))
     return y.astype(x.dtype)
 
 

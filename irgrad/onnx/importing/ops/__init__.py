@@ -1,0 +1,17 @@
+"""The converters, by family. Importing a module registers those that it has."""
+
+from irgrad.onnx.importing.ops import (  # noqa: F401
+    control,
+    indexing,
+    normalization,
+    pointwise,
+    products,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resizing,
+    sequences,
+    shapes,
+    windows,
+)

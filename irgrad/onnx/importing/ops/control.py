@@ -1,0 +1,134 @@
+"""`If`, `Loop` and `Scan`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from irgrad import tensor
+from irgrad.dialects.control.branch import either_spec, join_branches
+from irgrad.dialects.control.loops import close_loop, row_of
+from irgrad.dialects.control.regions import Body, trace, yield_of
+from irgrad.dialects.errors import BadIndexError, ShapeError
+from irgrad.dialects.specs import BOOL, INT64, Axes, TensorSpec
+from irgrad.dialects.value import Value
+from irgrad.frontend.static_recorder import StaticRecorder, retyped
+from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError
+from irgrad.onnx.importing.graph import Graph
+from irgrad.onnx.importing.ops.shapes import scalar
+from irgrad.onnx.importing.registry import converts
+from irgrad.onnx.importing.scope import Scope
+
+
+def _tensors(values: Sequence[Any]) -> list[Value]:
+    if not all(isinstance(value, Value) for value in values):
+        raise UnsupportedError("only tensors can pass through it")
+    return list(values)
+
+
+def _retype(recorder: StaticRecorder, body: Body, specs: Sequence[TensorSpec]) -> None:
+    """Gives the first results of a region these specs."""
+    end = yield_of(body.block)
+    with recorder.inside(body.block, before=end):
+        for at, spec in enumerate(specs):
+            end.operands[at] = retyped(recorder.value(end.operands[at]), spec).ref
+
+
+@converts("If")
+def branch(condition: Value, *, then_branch: Graph, else_branch: Graph, scope: Scope) -> tuple:
+    recorder, graphs = scope.recorder, (then_branch, else_branch)
+    if (known := scope.facts.known(condition)) is not None:
+        return tuple(scope.run(graphs[not known.item()], ()))
+    flag, bodies = scalar(condition), []
+    try:
+        for graph in graphs:
+            bodies.append(trace(recorder, (), lambda graph=graph: _tensors(scope.run(graph, ()))))
+        specs = [either_spec(*pair) for pair in zip(bodies[0].specs, bodies[1].specs, strict=True)]
+    except (ShapeError, BadIndexError) as error:  # the branch at fault may be one that never runs
+        for body in bodies:
+            body.discard()
+        raise UndecidedError(
+            f"its condition is not known, and {error.message}", condition
+        ) from None
+    for body in bodies:
+        _retype(recorder, body, specs)
+    return tuple(join_branches(recorder, flag, *bodies))
+
+
+def _settled(
+    recorder: StaticRecorder,
+    state: Sequence[Value],
+    rows: Sequence[TensorSpec],
+    step: Callable[..., Sequence[Value]],
+) -> tuple[Body, list[Value]]:
+    """A loop's body and its first state, in which each size that the body changes is open."""
+    specs, draws = [x.spec for x in state], recorder.draws
+    while True:
+        body = trace(recorder, [*specs, *rows], step)
+        if recorder.draws != draws:
+            body.discard()
+            raise UnsupportedError("random draws in a loop are not supported")
+        if any(old.rank != new.rank for old, new in zip(specs, body.specs, strict=False)):
+            body.discard()
+            raise UnsupportedError("a state whose rank changes is not supported")
+        if specs == (wider := list(map(either_spec, specs, body.specs))):
+            _retype(recorder, body, specs)
+            return body, list(map(retyped, state, specs))
+        body.discard()
+        specs = wider
+
+
+@converts("Loop")
+def repeat(
+    limit: Value | None, first: Value | None, *state: Value, body: Graph, scope: Scope
+) -> tuple:
+    recorder = scope.recorder
+    true = recorder.full((), True, BOOL)
+    limit = None if limit is None else scalar(limit)
+
+    def goes_on(trip: Value, flag: Value | None) -> Value:
+        is_on = true if first is None or flag is None else scalar(flag)
+        return is_on if limit is None else is_on & (trip < limit)
+
+    def step(_: Value, trip: Value, *values: Value) -> list[Value]:
+        flag, *results = _tensors(scope.run(body, [trip, true, *values]))
+        return [goes_on(trip + 1, flag), trip + 1, *results]
+
+    start = recorder.full((), 0, INT64)
+    traced, initial = _settled(recorder, [goes_on(start, first), start, *_tensors(state)], (), step)
+    return tuple(close_loop(recorder, traced, initial)[2:])
+
+
+@converts("Scan")
+def scan(
+    *inputs: Value,
+    body: Graph,
+    num_scan_inputs: int,
+    scope: Scope,
+    scan_input_axes: Axes = (),
+    scan_input_directions: Axes = (),
+    scan_output_axes: Axes = (),
+    scan_output_directions: Axes = (),
+) -> tuple:
+    count = len(inputs) - num_scan_inputs
+    rows = [
+        tensor.flip(tensor.moveaxis(x, axis, 0), [0] * bool(is_reversed))
+        for x, axis, is_reversed in _with_options(
+            inputs[count:], scan_input_axes, scan_input_directions
+        )
+    ]
+    specs = [row_of(x.spec) for x in rows]
+    traced, state = _settled(
+        scope.recorder, inputs[:count], specs, lambda *x: _tensors(scope.run(body, x))
+    )
+    results = close_loop(scope.recorder, traced, state, rows)
+    stacks = (
+        tensor.moveaxis(tensor.flip(y, [0] * bool(is_reversed)), 0, axis)
+        for y, axis, is_reversed in _with_options(
+            results[count:], scan_output_axes, scan_output_directions
+        )
+    )
+    return *results[:count], *stacks
+
+
+def _with_options(values: Sequence[Value], axes: Axes, directions: Axes) -> Any:
+    zeros = (0,) * len(values)
+    return zip(values, axes or zeros, directions or zeros, strict=True)

@@ -1,0 +1,1 @@
+"""Sequences of tensors. One is a list while its length is known."""
