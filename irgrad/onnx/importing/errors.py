@@ -32,5 +32,10 @@ def chosen(name: str, given: Any, choices: Mapping[Any, T]) -> T:
     return choices[given]
 
 
+def require_known_sizes(what: str, *sizes: Any) -> None:
+    if unknown := [size for size in sizes if isinstance(size, Value)]:
+        raise UndecidedError(f"{what} needs known sizes", unknown[-1])
+
+
 def require_among(name: str, given: Any, *choices: Any) -> None:
     chosen(name, given, dict.fromkeys(choices))

@@ -88,6 +88,9 @@ class Scope:
             raise UnsupportedError("ONNX does not define it for these inputs and attributes")
         body = reader.function(definition, {"": node.opset})
         reader.require_supported()
+        body.outputs = [
+            y if wanted else "" for y, wanted in zip(body.outputs, node.outputs, strict=False)
+        ]
         body.defaults = schemas.default_attributes(node.op, node.opset)
         weights = {weight: self.facts.constant(array) for weight, array in reader.arrays.items()}
         return replace(self, weights=weights)._call(body, inputs, attributes)

@@ -2,6 +2,7 @@
 
 from irgrad.onnx.importing.ops import (  # noqa: F401
     control,
+    detection,
     indexing,
     normalization,
     pointwise,

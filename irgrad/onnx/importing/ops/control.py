@@ -1,6 +1,7 @@
 """`If`, `Loop` and `Scan`."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 from irgrad import tensor
@@ -13,6 +14,7 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.static_recorder import StaticRecorder, retyped
 from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError
 from irgrad.onnx.importing.graph import Graph
+from irgrad.onnx.importing.ops.sequences import Tail, extended
 from irgrad.onnx.importing.ops.shapes import scalar
 from irgrad.onnx.importing.registry import converts
 from irgrad.onnx.importing.scope import Scope
@@ -78,23 +80,37 @@ def _settled(
 
 @converts("Loop")
 def repeat(
-    limit: Value | None, first: Value | None, *state: Value, body: Graph, scope: Scope
+    limit: Value | None, first: Value | None, *state: Any, body: Graph, scope: Scope
 ) -> tuple:
-    recorder = scope.recorder
-    true = recorder.full((), True, BOOL)
-    limit = None if limit is None else scalar(limit)
+    """A sequence in the state is no part of the IR's: what each trip appends to it is stacked."""
+    recorder, count = scope.recorder, len(state)
+    true, limit = recorder.full((), True, BOOL), None if limit is None else scalar(limit)
+    carried = [at for at, x in enumerate(state) if isinstance(x, Value)]
+    appended: dict[int, list[Value]] = {}
 
     def goes_on(trip: Value, flag: Value | None) -> Value:
         is_on = true if first is None or flag is None else scalar(flag)
         return is_on if limit is None else is_on & (trip < limit)
 
     def step(_: Value, trip: Value, *values: Value) -> list[Value]:
-        flag, *results = _tensors(scope.run(body, [trip, true, *values]))
-        return [goes_on(trip + 1, flag), trip + 1, *results]
+        given = dict(zip(carried, values, strict=True))
+        arguments = [given.get(at, Tail(at)) for at in range(count)]
+        flag, *results = scope.run(body, [trip, true, *arguments])
+        appended.update(
+            {at: Tail(at).added_in(results[at]) for at in range(count) if at not in given}
+        )
+        pieces = [y for each in appended.values() for x in each for y in (x, tensor.shape(x))]
+        following = _tensors([*(results[at] for at in carried), *results[count:]])
+        return [goes_on(trip + 1, flag), trip + 1, *following, *pieces]
 
     start = recorder.full((), 0, INT64)
-    traced, initial = _settled(recorder, [goes_on(start, first), start, *_tensors(state)], (), step)
-    return tuple(close_loop(recorder, traced, initial)[2:])
+    initial = [goes_on(start, first), start, *(state[at] for at in carried)]
+    results = iter(close_loop(recorder, *_settled(recorder, initial, (), step))[2:])
+    last: dict[int, Any] = dict(zip(carried, results, strict=False))
+    stacks = list(islice(results, len(body.outputs) - 1 - count))
+    for at, each in appended.items():
+        last[at] = extended(state[at], [(next(results), next(results)) for _ in each])
+    return *(last[at] for at in range(count)), *stacks
 
 
 @converts("Scan")

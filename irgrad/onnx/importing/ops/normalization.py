@@ -74,6 +74,5 @@ def unit_length(x: Value, *, axis: int, p: int) -> Value:
 def local_response(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value:
     """A window of an even size reaches further forward in ONNX, and further back in irgrad."""
     turned = [1] * (size % 2 == 0)
-    return tensor.flip(
-        F.local_response_norm(tensor.flip(x, turned), size, alpha, beta, bias), turned
-    )
+    wide = tensor.flip(x, turned).astype(widened(x.dtype))
+    return tensor.flip(F.local_response_norm(wide, size, alpha, beta, bias), turned).astype(x.dtype)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from irgrad import tensor
-from irgrad.dialects.specs import FLOAT64, INT64, widened
+from irgrad.dialects.specs import BOOL, FLOAT64, INT64, widened
 from irgrad.dialects.value import Value
 from irgrad.nn import functional as F
 from irgrad.onnx.importing.errors import chosen, require_among
@@ -22,7 +24,7 @@ def _of_floats(formula: Callable[[Value], Value], x: Value) -> Value:
 
 
 _ELEMENTARY = (
-    "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 Log Log1p Reciprocal Sigmoid Sin Sinh "
+    "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Expm1 Log1p Reciprocal Sigmoid Sin Sinh "
     "Sqrt Tan Tanh"
 )
 convert_each({op: partial(_of_floats, getattr(tensor, op.lower())) for op in _ELEMENTARY.split()})
@@ -32,7 +34,9 @@ convert_each(
         "Abs": tensor.abs,
         "Add": tensor.add,
         "And": tensor.logical_and,
-        "BitCast": lambda x, *, to: x.bitcast(dtype_of(to)),
+        "BitCast": lambda x, *, to: x.astype(
+            np.dtype("uint8") if x.dtype == BOOL else x.dtype
+        ).bitcast(dtype_of(to)),
         "BitwiseAnd": tensor.bitwise_and,
         "BitwiseNot": tensor.bitwise_not,
         "BitwiseOr": tensor.bitwise_or,
@@ -40,6 +44,7 @@ convert_each(
         "Ceil": tensor.ceil,
         "Clip": lambda x, low=None, high=None: tensor.clip(x, low, high),
         "Equal": tensor.equal,
+        "Exp": Value.exp,
         "Floor": tensor.floor,
         "Greater": tensor.greater_than,
         "GreaterOrEqual": tensor.greater_equal,

@@ -25,7 +25,7 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Value:
-    y = (a.mT if transA else a) @ (b.mT if transB else b)
+    y = tensor.matmul(a, b, bool(transA), bool(transB))
     y = y if alpha == 1 else tensor.scale(y, alpha)
     if c is None or beta == 0:
         return y

@@ -1,6 +1,7 @@
 """Ops that work along whole axes."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from irgrad import tensor
-from irgrad.dialects.specs import BOOL, FLOAT64, Axes
+from irgrad.dialects.core import ReshapeOp
+from irgrad.dialects.core.reductions import ReduceSumOp, spread
+from irgrad.dialects.core.transcendental import ExpOp
+from irgrad.dialects.specs import BOOL, FLOAT16, FLOAT64, Axes, widened
 from irgrad.dialects.value import Value
 from irgrad.nn import functional as F
 from irgrad.nn.functional.padding import padded
 from irgrad.onnx.importing.ops.shapes import flatten
-from irgrad.onnx.importing.registry import convert_each
+from irgrad.onnx.importing.registry import convert_each, converts
 from irgrad.tensor.norms import vector_norm
 from irgrad.tensor.sizes import to_axes, to_axis
 
@@ -48,11 +52,45 @@ def _extreme(is_max: bool, x: Value, axes: Axes) -> Value:
 
 
 def _exact(x: Value) -> Value:
-    return x if x.spec.is_float else x.astype(FLOAT64)
+    return x.astype(widened(x.dtype) if x.spec.is_float else FLOAT64)
+
+
+def _log_total(x: Value, axes: Axes) -> tuple[Value, Value]:
+    """Two terms of `log(sum(exp(x)))`. ONNX wants the second to keep its digits, however small."""
+    peak = _extreme(True, x, axes).stop_gradient()
+    peak = tensor.isfinite(peak).where(peak, 0)
+    shifted = x - spread(peak, axes, x)
+    is_peak = shifted.equal(0).astype(x.dtype)
+    return peak, ((shifted.exp() - is_peak).sum(axes) + (is_peak.sum(axes) - 1)).log1p()
 
 
 def _log_sum_exp(x: Value, axes: Axes) -> Value:
-    return x.exp().sum(axes).log() if 0 in x.shape else tensor.logsumexp(_exact(x), axes)
+    return operator.add(*_log_total(_exact(x), axes))
+
+
+def _softmax(x: Value, axis: int) -> Value:
+    """ONNX defines it by steps, and so rounds each to float16. The sum must not overflow."""
+    if x.dtype != FLOAT16:
+        return F.softmax(x, axis)
+    axes = (to_axis(axis, x),)
+    weights = _exact((x - spread(_extreme(True, x, axes).stop_gradient(), axes, x)).exp())
+    rounded = _exact((total := weights.sum(axes)).astype(x.dtype))
+    return (weights / spread(tensor.isinf(rounded).where(total, rounded), axes, x)).astype(x.dtype)
+
+
+def _log_softmax(x: Value, axis: int) -> Value:
+    wide, axes = _exact(x), (to_axis(axis, x),)
+    peak, rest = (spread(term, axes, x) for term in _log_total(wide, axes))
+    return (wide - peak - rest).astype(x.dtype)
+
+
+@converts("Log")
+def log(x: Value) -> Value:
+    """A log-softmax that is spelt out in steps is as precise as a whole one."""
+    total = made[0][0] if (made := x.made_by(ReshapeOp)) else x
+    if (summed := total.made_by(ReduceSumOp)) and (terms := summed[0][0].made_by(ExpOp)):
+        return _log_sum_exp(terms[0][0], summed[1]["axes"]).reshape(x.sizes).astype(x.dtype)
+    return x.log()
 
 
 _REDUCTIONS: dict[str, Reduction] = {
@@ -65,7 +103,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     "Min": partial(_extreme, False),
     "Prod": tensor.prod,
     "Sum": Value.sum,
-    "SumSquare": lambda x, axes: (x * x).sum(axes),
+    "SumSquare": lambda x, axes: tensor.square(x.astype(widened(x.dtype))).sum(axes),
 }
 convert_each({f"Reduce{name}": partial(_reduce, each) for name, each in _REDUCTIONS.items()})
 
@@ -115,7 +153,7 @@ convert_each(
         "CumProd": partial(_running, tensor.cumprod, 1),
         "CumSum": partial(_running, tensor.cumsum, 0),
         "Hardmax": partial(_over_rows, _hardmax),
-        "LogSoftmax": partial(_over_rows, F.log_softmax),
-        "Softmax": partial(_over_rows, F.softmax),
+        "LogSoftmax": partial(_over_rows, _log_softmax),
+        "Softmax": partial(_over_rows, _softmax),
     }
 )

@@ -12,7 +12,12 @@ from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64, Axes, widened
 from irgrad.dialects.value import Emitter, NumpyEmitter, Sizes, Value, filled_with_size, same_sizes
 from irgrad.nn import functional as F
 from irgrad.nn.functional.resizing import cubic_weight, mixed
-from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError, chosen, require_among
+from irgrad.onnx.importing.errors import (
+    UnsupportedError,
+    chosen,
+    require_among,
+    require_known_sizes,
+)
 from irgrad.onnx.importing.registry import converts
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.sizes import to_axis
@@ -72,7 +77,7 @@ def _changes(
     )
     if pick is None:
         return [_Axis(was, new, None) for was, new in zip(old, sizes, strict=True)]
-    _require_known(policy, *old, *sizes)
+    require_known_sizes(policy, *old, *sizes)
     scale = pick(new / was for was, new in zip(old, sizes, strict=True))
     return [_Axis(was, int(was * scale + 0.5), scale) for was in old]
 
@@ -165,13 +170,8 @@ def resize(
 
 
 def _ratio(axis: _Axis) -> float:
-    _require_known("antialias", axis.old, axis.new)
+    require_known_sizes("antialias", axis.old, axis.new)
     return axis.new / axis.old
-
-
-def _require_known(what: str, *sizes: Any) -> None:
-    if unknown := [size for size in sizes if isinstance(size, Value)]:
-        raise UndecidedError(f"{what} needs known sizes", unknown[-1])
 
 
 @converts("GridSample")

@@ -10,7 +10,7 @@ from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64, Axes
 from irgrad.dialects.value import Sizes, Value, broadcast_sizes, filled_with_size
 from irgrad.nn.functional.geometry import divided
 from irgrad.nn.functional.padding import padded
-from irgrad.onnx.importing.errors import chosen, require_among
+from irgrad.onnx.importing.errors import chosen, require_among, require_known_sizes
 from irgrad.onnx.importing.graph import dtype_of
 from irgrad.onnx.importing.registry import convert_each, converts
 from irgrad.onnx.importing.scope import Scope
@@ -110,9 +110,8 @@ def flatten(x: Value, *, axis: int) -> Value:
 
 @converts("Squeeze")
 def squeeze(x: Value, axes: Axes | None = None) -> Value:
-    if axes is None and not x.spec.is_static:
-        raise ShapeError(f"needs axes, or known sizes, but gets {x.spec}")
     if axes is None:
+        require_known_sizes("without axes, it", *x.sizes)
         return tensor.squeeze(x)
     dropped = to_axes(axes, x) if axes else ()
     return x.reshape(size for at, size in enumerate(x.sizes) if at not in dropped)

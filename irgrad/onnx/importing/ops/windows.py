@@ -13,7 +13,12 @@ from irgrad.dialects.value import Sizes, Value, add_sizes
 from irgrad.nn.functional.convolution import deformable_convolution, with_bias
 from irgrad.nn.functional.geometry import divided, read_padding
 from irgrad.nn.functional.pooling import first_largest
-from irgrad.onnx.importing.errors import chosen, require_among
+from irgrad.onnx.importing.errors import (
+    UnsupportedError,
+    chosen,
+    require_among,
+    require_known_sizes,
+)
 from irgrad.onnx.importing.registry import convert_each, converts
 from irgrad.tensor.creation import counting
 from irgrad.tensor.norms import safe_power, vector_norm
@@ -65,8 +70,6 @@ def _windows(
 ) -> Windows:
     require_among("auto_pad", auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     count = len(kernel_shape)
-    if not all(isinstance(size, int) for size in kernel_shape):
-        raise ShapeError(f"needs a window of known sizes, but gets {list(kernel_shape)}")
     if auto_pad != "NOTSET" and any(pads or ()):
         raise ShapeError(f"takes pads or auto_pad, but gets {list(pads or ())} and {auto_pad}")
     ones, pads = (1,) * count, pads or (0,) * 2 * count
@@ -81,6 +84,7 @@ def _windows(
 
 
 def _of_filter(x: Value, w: Value, kernel_shape: Axes | None = None, **geometry: Any) -> Windows:
+    require_known_sizes("the filter", *w.sizes)
     if kernel_shape not in (None, w.shape[2:]):
         raise ShapeError(f"kernel_shape is {kernel_shape}, but the filter is {w.spec}")
     return _windows(x, w.shape[2:], **geometry)
@@ -118,9 +122,8 @@ def convolve_transposed(
         if output_shape or is_same:
             total = span + added - step
             if output_shape:
+                require_known_sizes("output_shape", size)
                 total += size * step - output_shape[at - len(windows.window)]
-                if isinstance(total, Value):
-                    raise ShapeError(f"output_shape needs known sizes, but the input is {x.spec}")
             low = max(total // 2 if auto_pad == "SAME_UPPER" else total - total // 2, 0)
             high = total - low
         high -= added
@@ -183,6 +186,9 @@ def max_pool(x: Value, *, storage_order: int, outputs: int, **geometry: Any) -> 
 @converts("AveragePool")
 def average_pool(x: Value, *, count_include_pad: int, **geometry: Any) -> Value:
     given, windows = _pooling(x, **geometry)
+    if count_include_pad and given != windows and "pads" not in geometry:
+        # Only here, ONNX's reference counts what ceil_mode adds, and ONNX Runtime does not.
+        raise UnsupportedError("count_include_pad with ceil_mode needs pads, if only of zeros")
     totals, zeros = windows.totals(x), (0,) * len(windows.window)
     if given == windows and (count_include_pad or not any(given.low + given.high)):
         return totals / math.prod(windows.window)
