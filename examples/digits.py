@@ -1,4 +1,4 @@
-"""Trains a small convolutional network on 5,000 MNIST digits, and leaves its IR in build/."""
+"""Trains a small convolutional network on 5,000 MNIST digits, and saves it and its IR in build/."""
 
 import gzip
 import importlib.util
@@ -93,6 +93,10 @@ def main() -> None:
     folder.mkdir(exist_ok=True)
     (folder / "digits_train.mlir").write_text(f"{train}\n")
     (folder / "digits_inference.mlir").write_text(f"{inference}\n")
+    inference.global_block().rename_var(logits.name, "logits")
+    static.save_inference_model(
+        folder / "digits", ["image"], ["logits"], executor, program=inference
+    )
     tool = Path(sys.executable).with_name("irgrad-opt")
     print(f"the IR is in {folder}/digits_train.mlir and {folder}/digits_inference.mlir; try:")
     print(f"  {tool if tool.exists() else tool.name} {folder}/digits_inference.mlir -p lower")

@@ -157,7 +157,7 @@ class Op(Operation, metaclass=_PlainType):
 
     @property  # type: ignore[override]
     def properties(self) -> Mapping[str, Attribute]:
-        return MappingProxyType({name: to_attribute(v) for name, v in self._stated().items()})
+        return MappingProxyType({name: to_attribute(v) for name, v in self.stated().items()})
 
     @properties.setter
     def properties(self, properties: Mapping[str, Attribute]) -> None:
@@ -171,7 +171,7 @@ class Op(Operation, metaclass=_PlainType):
             if name in self.defaults and self.results:
                 self.attrs[name] = getattr(spec_of(self.results[0].type), name)
 
-    def _stated(self) -> Attrs:
+    def stated(self) -> Attrs:
         """The attributes that the text must give."""
         return {
             name: value
@@ -191,7 +191,7 @@ class Op(Operation, metaclass=_PlainType):
         if self.operands:
             printer.print_string(" ")
             printer.print_list(self.operands, printer.print_ssa_value)
-        entries = self._stated() | ({"role": self.role} if self.role != ROLES[0] else {})
+        entries = self.stated() | ({"role": self.role} if self.role != ROLES[0] else {})
 
         def print_entry(name: str) -> None:
             printer.print_string(f"{name} = ")

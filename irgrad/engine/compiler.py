@@ -49,6 +49,8 @@ from irgrad_runtime.step import CheckFailed, Extents
 S = TypeVar("S")
 
 MAX_REMEMBERED_SHAPES = 4096
+INDEXED = LaunchOp | MapOp | FoldOp
+"""The ops whose index maps native code trusts."""
 
 _following_tf32: "WeakSet[CompiledFunction]" = WeakSet()
 
@@ -173,7 +175,7 @@ class CompiledFunction:
         self.reads = {op.attrs["parameter_name"] for op in ops if isinstance(op, ParameterOp)}
         self.writes = {op.attrs["parameter_name"] for op in ops if isinstance(op, SetParameterOp)}
         self._options = fuses, packs and target not in GPUS and not self.writes
-        self._has_kernels = any(isinstance(op, LaunchOp | MapOp | FoldOp) for op in function.walk())
+        self._has_kernels = any(isinstance(op, INDEXED) for op in function.walk())
         self._kinds = [(spec.rank, spec.dtype) for spec in self.inputs]
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}

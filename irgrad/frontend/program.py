@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral
 
 from xdsl import ir
@@ -112,6 +112,16 @@ class Program:
 
     def __str__(self) -> str:
         return to_text(module_of(self.recorder.function))
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        """A notebook asks for this unbidden, so without the extra it gets only the text."""
+        from irgrad.engine.drawing import to_svgs  # only here, to keep `import irgrad` quick
+
+        forms = {"text/plain": str(self)}
+        with suppress(ImportError):
+            parts = "".join(f"<div>{part}</div>" for part in to_svgs(self.to_module()))
+            forms["text/html"] = f'<div style="max-height: 40em; overflow: auto">{parts}</div>'
+        return forms
 
 
 _main, _startup = Program(), Program()

@@ -94,3 +94,16 @@ def test_meta_learning_makes_one_step_count(example):
     net, tasks = maml.meta_train(rng, steps=2500), maml.sample_tasks(rng, 200)
     before, after = (maml.adapted_error(net, rate, *tasks) for rate in (0, maml.INNER_RATE))
     assert after < 0.5 * before
+
+
+def test_grad_cam_finds_the_tie(example):
+    cam = example("grad_cam")
+    paddle.disable_static()
+    try:
+        network = cam.load_network()
+    except OSError as error:
+        pytest.skip(f"needs the Hugging Face hub: {error}")
+    (suit, chance, _), (bow_tie, _, heat) = cam.grad_cam(network, cam.load_photo(), 2)
+    assert (suit, bow_tie) == (834, 457)
+    assert chance == pytest.approx(0.258, abs=0.005)  # from PyTorch, as is the peak
+    assert heat[7, 4] == heat.max() == pytest.approx(0.613, abs=0.01)

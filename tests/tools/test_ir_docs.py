@@ -30,6 +30,12 @@ def blocks(page, language):
     return found
 
 
+def run_commands(script, folder):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path}
+    return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True)
+
+
 @pytest.mark.parametrize(
     ("page", "ending"),
     [("module-api.md", ""), ("ir.md", USE_SINH), ("gradients.md", "")],
@@ -51,10 +57,7 @@ def test_ir_examples():
 def test_tool_examples(session, tmp_path):
     (tmp_path / "f.mlir").write_text(*blocks("tools.md", "mlir"))
     command, _, output = session.removeprefix("$ ").partition("\n")
-    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    environment = os.environ | {"PATH": path}
-    printed = subprocess.check_output(command, shell=True, cwd=tmp_path, env=environment, text=True)
-    assert printed == output
+    assert run_commands(command, tmp_path) == output
 
 
 def test_the_table_lists_every_op():

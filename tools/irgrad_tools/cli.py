@@ -59,6 +59,8 @@ class ToolParser(argparse.ArgumentParser):
             return tool(self.parse_args(argv))
         except IRError as error:
             self.report(error)
+        except ImportError as error:  # of an optional extra
+            self.report(IRError(str(error)))
         except BrokenPipeError:  # the reader, such as `head`, has all that it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OSError as error:

@@ -18,6 +18,7 @@ from irgrad.engine.pipeline_text import describe_passes, parse_pipeline
 from irgrad.engine.pipelines import known_passes, run_passes
 from irgrad_tools.cli import ToolParser, read_input, write_output
 from irgrad_tools.expectations import check_diagnostics
+from irgrad_tools.report import Report
 
 SPLIT_MARK = "// -----"
 
@@ -39,6 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     }
     for flag, help in flags.items():
         parser.add_argument(flag, action="store_true", help=help)
+    parser.add_argument(
+        "--report",
+        metavar="FILE",
+        help="also write a web page of each pass's work, the graph and the memory plan",
+    )
     for when in ("before", "after"):
         parser.add_argument(
             f"--mlir-print-ir-{when}",
@@ -72,6 +78,11 @@ class _Driver:
         self.parser, self.options = parser, options
         self.passes = parse_pipeline(options.pass_pipeline)
         self.seconds: dict[str, float] = defaultdict(float)
+        if options.report and options.split_input_file:
+            raise IRError("--report shows one module, so it cannot go with --split-input-file")
+        if options.report == options.output:
+            raise IRError("--report and -o need different files")
+        self.report = Report(options.file, self.passes) if options.report else None
         if options.mlir_print_ir_after_change and not options.mlir_print_ir_after:
             options.mlir_print_ir_after_all = True
 
@@ -82,7 +93,8 @@ class _Driver:
         for part, first_line in _split(text) if options.split_input_file else [(text, 1)]:
             output, error = "", None
             try:
-                output = self.transform(part, file, first_line)
+                with self.reporting():
+                    output = self.transform(part, file, first_line)
             except IRError as caught:
                 error = caught
             outputs.append(output)
@@ -101,8 +113,12 @@ class _Driver:
     def transform(self, text: str, file: str, first_line: int) -> str:
         with self.timing("(parse)"):
             module = parse(text, file, first_line)
+        if self.report:
+            self.report.record(module, self.seconds["(parse)"])
         for position, each in enumerate(self.passes, 1):
-            self.apply(each, module, f"{position}. {each.name}")
+            self.apply(each, module, label := f"{position}. {each.name}")
+            if self.report:
+                self.report.record(module, self.seconds[label])
         with self.timing("(print)"):
             return self.show(module)
 
@@ -125,6 +141,15 @@ class _Driver:
 
     def dump(self, title: str, module: ModuleOp) -> None:
         print(f"// -----// IR Dump {title} //----- //\n{self.show(module)}", file=sys.stderr)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Writes the report, also when a pass fails or crashes."""
+        try:
+            yield
+        finally:
+            if self.report and not isinstance(error := sys.exception(), KeyboardInterrupt):
+                write_output(self.options.report, self.report.page(error))
 
     @contextmanager
     def timing(self, label: str) -> Iterator[None]:
