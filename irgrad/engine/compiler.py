@@ -2,7 +2,6 @@
 
 import os
 import statistics
-import threading
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
@@ -44,6 +43,8 @@ from irgrad.engine.stored_sizes import load_size
 from irgrad.passes.inline import inlined_copy
 from irgrad.passes.targets import GPUS
 from irgrad_runtime.dynamic_step import AssumptionFailed
+from irgrad_runtime.forks import fork_safe_lock
+from irgrad_runtime.interruptions import uninterrupted
 from irgrad_runtime.step import CheckFailed, Extents
 
 S = TypeVar("S")
@@ -179,7 +180,7 @@ class CompiledFunction:
         self._kinds = [(spec.rank, spec.dtype) for spec in self.inputs]
         self._specializations: list[_Specialization] = []
         self._calls: dict[tuple, tuple[_Specialization, Extents]] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         if communicates(function):
             self.run = one_run()(self.run)  # type: ignore[method-assign]
         if target == "cuda":
@@ -200,26 +201,35 @@ class CompiledFunction:
         inputs: Sequence[np.ndarray],
         state: tuple[Any, ...],
         log: list[LaunchLog] | None = None,
+        made: list[Any] | None = None,
     ) -> list[np.ndarray]:
         """The fast path. It checks `inputs` fully, and takes any memory layout for them.
 
         `state` is trusted: one writable, C-contiguous array of the right spec for each of
         `parameters`, none overlapping another or an input. They are updated in place on success.
         For a GPU they are `DeviceArray`s on it. `log` gets the times of the launches.
+        Without one, `made` is as for `Step`, unless the size of a result depends on data.
         """
         key = tuple([(array.shape, array.dtype) for array in inputs])
         code, sizes = self._calls.get(key) or self._prepare(key, inputs)
+        if packing.versions and self.writes:  # Ctrl-C could keep it from doing so afterwards
+            self._outdate(state)
         try:
             if log is None:
-                return code.step(sizes, inputs, [state[at] for at in code.positions])
+                return code.step(sizes, inputs, [state[at] for at in code.positions], made)
             return code.run_logged(sizes, inputs, [state[at] for at in code.positions], log)
         except CheckFailed as failure:
             raise code.explain(failure) from None
         except AssumptionFailed:
+            if made:
+                made.clear()
             return self._interpret(inputs, state)
         finally:
             if packing.versions and self.writes:
-                packing.outdate(compress(state, map(self.writes.__contains__, self.parameters)))
+                self._outdate(state)
+
+    def _outdate(self, state: tuple[Any, ...]) -> None:
+        packing.outdate(compress(state, map(self.writes.__contains__, self.parameters)))
 
     def _interpret(self, inputs: Sequence[np.ndarray], state: tuple[Any, ...]) -> list[np.ndarray]:
         """For sizes that compiled code has refused: it names the fault, if they are one."""
@@ -227,8 +237,9 @@ class CompiledFunction:
         held = dict(zip(self.parameters, state, strict=True))
         values = {name: self._machine.fetch(array) for name, array in held.items()}
         results = interpret(self._module, list(map(np.asarray, inputs)), values)
-        for name in self.writes:
-            self._machine.store(held[name], values[name])
+        with uninterrupted():
+            for name in self.writes:
+                self._machine.store(held[name], values[name])
         return list(map(self._machine.deliver, results))
 
     def __call__(

@@ -7,7 +7,7 @@ several times the memory of the parameter, and never be in cache. The numbers ar
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -16,6 +16,7 @@ from irgrad.dialects.core import RandomBitsOp
 from irgrad.dialects.families import PointwiseOp
 from irgrad.dialects.op import TensorOp, evaluate_quietly
 from irgrad.dialects.specs import Axes
+from irgrad_runtime.forks import cached_property
 
 BLOCK = 16000
 LONGEST_CHAIN = 100

@@ -55,8 +55,10 @@ class PackingStep:
             np.zeros(0, np.int64), arena, results, SHORT_STEP_BYTES, aligned_empty
         )
 
-    def __call__(self, extents: Extents, inputs: Arrays, parameters: Arrays) -> list[np.ndarray]:
-        return self._step(extents, *self._with_packed(inputs, parameters))
+    def __call__(
+        self, extents: Extents, inputs: Arrays, parameters: Arrays, made: list[Any] | None = None
+    ) -> list[np.ndarray]:
+        return self._step(extents, *self._with_packed(inputs, parameters), made)
 
     def run_timed(self, extents: Extents, inputs: Arrays, parameters: Arrays) -> Any:
         return self._step.run_timed(extents, *self._with_packed(inputs, parameters))

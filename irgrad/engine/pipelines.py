@@ -42,6 +42,7 @@ from irgrad.passes.split_reductions import SplitReductions
 from irgrad.passes.targets import GPUS
 from irgrad.passes.vectorize import Vectorize
 from irgrad.passes.winograd import Winograd
+from irgrad_runtime.forks import fork_safe_lock
 
 PASSES: dict[str, type[ModulePass]] = {
     each.name: each
@@ -170,13 +171,14 @@ def known_passes() -> dict[str, type[ModulePass]]:
 @contextmanager
 def without_collecting() -> Iterator[None]:
     """Compiling makes many objects and frees few, so the garbage collector would only slow it."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
+    with fork_safe_lock():  # a child would never collect again
+        was_collecting = gc.isenabled()
+        try:
+            gc.disable()
+            yield
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 @without_collecting()

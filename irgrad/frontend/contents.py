@@ -12,6 +12,7 @@ from irgrad.frontend.eager.trace import holding
 from irgrad.frontend.eager.writes import version_of
 from irgrad.frontend.scope import global_scope
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.interruptions import uninterrupted
 
 
 def _require_stored(tensor: Tensor) -> None:
@@ -27,6 +28,7 @@ def array_of(source: Any) -> np.ndarray:
     return global_scope().read(source.name)
 
 
+@uninterrupted()
 def set_all(updates: Iterable[tuple[str, Tensor, Any]]) -> None:
     """Takes `(label, tensor, value)`s, and sets all or, if a value does not fit, none."""
     checked = []

@@ -19,6 +19,5 @@ def run_checked(plan: Plan, inputs: list[np.ndarray], scope: Scope) -> list[np.n
             f"FLAGS_check_nan_inf: {bad} get NaN or infinity from an input, a parameter or a "
             "constant"
         )
-    for name, array in written.items():
-        scope.write(name, array)
+    scope.write_each(written)
     return results

@@ -2,11 +2,12 @@
 
 import operator
 import os
-import threading
 
 import numpy as np
 
-_lock = threading.Lock()
+from irgrad_runtime.forks import fork_safe_lock
+
+_lock = fork_safe_lock()
 
 
 def state_array(seed: int, count: int = 0) -> np.ndarray:

@@ -81,8 +81,7 @@ class Plan:
         values = dict(zip(self.reads, scope.storage(self.reads), strict=True))
         timing = () if self.is_interpreted else (log,)
         results = self.run_by_name(inputs, values, *timing)
-        for name, array in values.items():
-            scope.write(name, array)
+        scope.write_each(values)
         return results
 
 

@@ -18,6 +18,7 @@ from irgrad.frontend.program import Program
 from irgrad.frontend.scope import global_scope, write_all
 from irgrad.frontend.static_recorder import RANDOM_SPEC, RANDOM_STATE
 from irgrad.frontend.tensor import Setting, Tensor
+from irgrad_runtime.interruptions import uninterrupted
 
 __all__ = ["Saved", "read", "read_file"]
 
@@ -43,6 +44,7 @@ def pack_checkpoint(program: Program, specs: Mapping[str, TensorSpec]) -> Saved:
     return Saved(stored_values(specs), program.recorder.generator.get_state(), schedules=schedules)
 
 
+@uninterrupted()
 def resume(program: Program, specs: Mapping[str, TensorSpec], saved: Saved) -> None:
     """Restores all that `pack_checkpoint` took, or nothing."""
     values, schedules = saved.select(specs), []

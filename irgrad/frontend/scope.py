@@ -15,6 +15,7 @@ from irgrad.engine.packing import outdate
 from irgrad.frontend.places import Place, to_place
 from irgrad_runtime.cuda.driver import Device
 from irgrad_runtime.cuda.memory import DeviceArray
+from irgrad_runtime.interruptions import uninterrupted
 from irgrad_runtime.memory import aligned_copy
 
 
@@ -63,8 +64,14 @@ class Scope:
         elif isinstance(held, DeviceArray):
             held.write(array)
         else:
+            outdate([held])  # on both sides, against Ctrl-C and against other threads
             held[...] = array
             outdate([held])
+
+    @uninterrupted()
+    def write_each(self, arrays: Mapping[str, np.ndarray]) -> None:
+        for name, array in arrays.items():
+            self.write(name, array)
 
     def storage(self, specs: Mapping[str, TensorSpec], gpu: Device | None = None) -> tuple:
         """The buffers of the parameters in `specs`, checked, and moved to `gpu` or to the host."""
@@ -139,5 +146,4 @@ def write_all(specs: Mapping[str, TensorSpec], values: Mapping[str, Any]) -> Non
     arrays = {name: np.asarray(value) for name, value in values.items()}
     for name, array in arrays.items():
         require_match(f"the value for '{name}'", TensorSpec.of(array), specs[name])
-    for name, array in arrays.items():
-        _global.write(name, array)
+    _global.write_each(arrays)

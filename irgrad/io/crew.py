@@ -3,12 +3,11 @@
 import multiprocessing
 import os
 import signal
-import threading
 import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -18,6 +17,7 @@ from irgrad.frontend.eager.trace import flush
 from irgrad.io.channel import Channel, shared_files
 from irgrad.io.fetching import Fetcher, Signal
 from irgrad.io.worker import GRACE_SECONDS, Failure, WorkerInfo, serve
+from irgrad_runtime.interruptions import uninterrupted
 
 _CHECK_SECONDS = 0.25
 
@@ -73,24 +73,7 @@ class _Worker:
         raise RuntimeError(f"DataLoader worker {self.id} has ended {how}{hint}") from None
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end of the block. Within a fork it would be lost, or lose the child."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    held = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
-
-
-@_uninterrupted()
+@uninterrupted()
 def _dismiss(workers: list[_Worker]) -> None:
     for worker in workers:
         worker.channel.close()
@@ -121,7 +104,7 @@ class Crew:
         flush()  # or else each worker would run the pending calls again
         base_seed = int(np.random.randint(2**62, dtype=np.int64))
         try:
-            with _uninterrupted():
+            with uninterrupted():  # within a fork, Ctrl-C would be lost, or lose the child
                 for at in range(count):
                     info = WorkerInfo(at, count, base_seed + at, fetcher.dataset)
                     files = shared_files(depth * shares_memory)

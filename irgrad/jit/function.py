@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import threading
 import warnings
 from collections.abc import Callable
 from functools import update_wrapper
@@ -21,6 +20,7 @@ from irgrad.jit.guards import Guards
 from irgrad.jit.recording import Attempt, ConcreteProgram, Recording
 from irgrad.jit.tracer import SideEffectError
 from irgrad.jit.trust import Convertible
+from irgrad_runtime.forks import fork_safe_lock
 
 MAX_RECORDINGS = 16
 """How many a function keeps, and how many it may make in a row."""
@@ -53,7 +53,7 @@ class StaticFunction(Convertible):
         self._order: list[tuple] = []
         """The key of each recording, from the oldest on."""
         self._credit = MAX_RECORDINGS * CALLS_FOR_A_RECORDING
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self._has_warned = False
         self.latest: Recording | None = None
 

@@ -43,6 +43,7 @@ from irgrad.optimizer.state import (
     to_state,
 )
 from irgrad.regularizer import L2Decay, WeightDecayRegularizer
+from irgrad_runtime.interruptions import uninterrupted
 
 SCALAR = TensorSpec((), FLOAT64)
 """The spec of the learning rate and of other numbers that a step computes only once."""
@@ -128,14 +129,12 @@ class Optimizer:
 
     def step(self) -> None:
         """Updates each parameter that has a `grad`."""
-        for part, pairs in self._parts_for(self._gradient_pairs()):
-            part._update_now(pairs)
+        self._update_parts(self._gradient_pairs())
 
     def _step_if(self, flag: Tensor) -> None:
         """As `if flag: self.step()`. The flag is read only if the step may keep state in Python."""
         if type(self).step is Optimizer.step and "step" not in vars(self) and self._is_fixed():
-            for part, pairs in self._parts_for(self._gradient_pairs()):
-                part._update_now(pairs, flag)
+            self._update_parts(self._gradient_pairs(), flag)
         elif flag:
             self.step()
 
@@ -168,6 +167,15 @@ class Optimizer:
         if self._parameters is None:
             raise ValueError("in eager mode an optimizer needs parameters=, such as a layer's")
         return self._parameters
+
+    def _update_parts(
+        self, pairs: Sequence[tuple[Tensor, Tensor | None]], only_if: Tensor | None = None
+    ) -> None:
+        if not self._param_groups:
+            return self._update_now(pairs, only_if)
+        with uninterrupted():
+            for part, share in self._parts_for(pairs):
+                part._update_now(share, only_if)
 
     def _update_now(
         self, given: Sequence[tuple[Tensor, Tensor | None]], only_if: Tensor | None = None
@@ -214,6 +222,7 @@ class Optimizer:
             return state | {SCHEDULE: self._learning_rate.state_dict()}
         return state
 
+    @uninterrupted()
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Takes over all of a `state_dict`, or raises and changes nothing."""
         parameters, state = self._eager_parameters("set_state_dict"), dict(state_dict)
@@ -295,8 +304,7 @@ class Optimizer:
     ) -> list[Operation]:
         """Appends one update of each parameter that has a gradient, and returns the new ops."""
         if in_dynamic_mode():
-            for part, share in self._parts_for(params_grads):
-                part._update_now(share)
+            self._update_parts(params_grads)
             return []
         pairs = [(p, g) for p, g in params_grads if g is not None and not p.stop_gradient]
         if not pairs:

@@ -1,7 +1,6 @@
 """Functions of ragged tensors. They work on the packed rows."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -29,6 +28,7 @@ from irgrad.tensor.segments import (
     softmax_segments,
 )
 from irgrad.tensor.sizes import count_up_to, to_size
+from irgrad_runtime.forks import cached_property
 
 __all__ = [
     "lod_rank_table",

@@ -5,7 +5,6 @@ table, which is the window with the axes that they index merged at the front.
 """
 
 import operator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from irgrad.tensor.manipulation import flatten, flip, moveaxis, stack
 from irgrad.tensor.ordering import cumsum
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.sizes import larger, product, smaller, to_size
+from irgrad_runtime.forks import cached_property
 
 
 def true_positions(mask: Value) -> Value:

@@ -129,13 +129,17 @@ class DynamicStep:
         self._arenas = shared_arenas()
 
     def __call__(
-        self, extents: Extents, inputs: Sequence[np.ndarray], parameters: Sequence[np.ndarray]
+        self,
+        extents: Extents,
+        inputs: Sequence[np.ndarray],
+        parameters: Sequence[np.ndarray],
+        made: list[Any] | None = None,
     ) -> list[np.ndarray]:
         try:
             frame = self._frames.pop()
         except IndexError:
             frame = Frame(self._layout)
-        results = self._run(frame, self._pool.runtime, extents, inputs, parameters)
+        results = self._run(frame, self._pool.runtime, extents, inputs, parameters, made)
         self._frames.append(frame)  # not after a failure, when a runaway loop may have bloated it
         return results
 
@@ -146,11 +150,14 @@ class DynamicStep:
         extents: Extents,
         inputs: Sequence[np.ndarray],
         parameters: Sequence[np.ndarray],
+        made: list[Any] | None = None,
     ) -> list[np.ndarray]:
         arena = self._arenas.take(extents.arena_bytes)
         serve = frame.serve
         frame.open(serve, extents)
         results = [np.empty(shape, dtype) for shape, dtype in extents.results]
+        if made is not None and not self._layout.results:
+            made += results
         dense = map(np.ascontiguousarray, inputs)
         buffers = (arena, frame.words, *dense, *parameters, *self._constants, *results)
         status = _callbacks()[1](self._call_step, self._entry, runtime, buffers)

@@ -6,7 +6,6 @@ Code is one or more object files, each after its length.
 import ctypes
 import itertools
 import struct
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -14,9 +13,13 @@ from functools import cache
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
+from irgrad_runtime.forks import fork_safe_lock
+from irgrad_runtime.interruptions import uninterrupted
+
 _LENGTH = struct.Struct("<Q")
 _library_numbers = itertools.count()
-_options_lock = threading.Lock()
+_options_lock = fork_safe_lock()
+fork_safe_lock(ffi.lib._lock._lock)  # llvmlite holds it during each call
 
 
 @cache
@@ -35,6 +38,7 @@ def parse(source: str) -> llvm.ModuleRef:
     return module
 
 
+@uninterrupted()  # or else Ctrl-C could leave llvmlite locked, or a machine in use
 def compile_modules(
     sources: Sequence[str], triple: str, cpu: str = "", features: str = ""
 ) -> bytes:
@@ -88,6 +92,7 @@ def _linker() -> llvm.LLJIT:
     return llvm.create_lljit_compiler(machine, use_jit_link=True)
 
 
+@uninterrupted()
 def load(code: bytes, *symbols: str) -> llvm.ResourceTracker:
     """Maps each of `symbols` to its address. The code stays loaded while the result lives."""
     builder = llvm.JITLibraryBuilder().add_current_process()

@@ -3,7 +3,6 @@
 import ctypes
 import math
 import os
-import threading
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -13,6 +12,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from irgrad_runtime import jit
+from irgrad_runtime.forks import fork_safe_lock
 from irgrad_runtime.memory import aligned_empty
 from irgrad_runtime.ranks import local_size
 
@@ -96,7 +96,7 @@ class Pool:
 
 
 _pools: list[Pool] = []
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def use_one_thread() -> None:

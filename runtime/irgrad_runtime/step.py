@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import starmap
+from typing import Any
 
 import numpy as np
 
@@ -56,11 +57,18 @@ class Step:
         extents: Extents,
         inputs: Sequence[np.ndarray],
         parameters: Sequence[np.ndarray],
+        made: list[Any] | None = None,
         runtime: ctypes.c_void_p | None = None,
     ) -> list[np.ndarray]:
-        """It trusts that shapes and dtypes are right, and that `parameters` are contiguous."""
+        """It trusts that shapes and dtypes are right, and that `parameters` are contiguous.
+
+        `made` gets the results before they are filled. Python sees a Ctrl-C only as the step
+        returns, and they would then be lost.
+        """
         arena = self._arenas.take(extents.arena_bytes)
         results = [*starmap(extents.allocate, extents.results)]
+        if made is not None:
+            made += results
         dense = map(np.ascontiguousarray, inputs)
         buffers = (arena, extents.sizes, *dense, *parameters, *self._constants, *results)
         pool = self._pool
@@ -77,6 +85,6 @@ class Step:
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """The results of a call, and for each launch its start, end and number, and the symbols."""
         timer = Timer(self._pool.runtime, extents.sizes)
-        results = self(extents, inputs, parameters, timer.runtime)
+        results = self(extents, inputs, parameters, runtime=timer.runtime)
         times, symbols = timer.read()
         return results, np.column_stack([times, np.arange(len(times)), symbols])

@@ -9,6 +9,7 @@ from irgrad.codegen.llvm import overload, vector_type
 from irgrad.codegen.ptx.function import BYTES, WIDEST_ACCESS
 from irgrad.passes.targets import Gpu
 from irgrad_runtime import abi, jit
+from irgrad_runtime.interruptions import uninterrupted
 
 TRIPLE = "nvptx64-nvidia-cuda"
 PTX_VERSION = "+ptx83"
@@ -66,6 +67,7 @@ class KernelSource:
     shared_bytes: int
 
 
+@uninterrupted()
 def to_ptx(source: KernelSource, gpu: Gpu) -> str:
     turn = _TURN if gpu.overlaps_launches else ""
     primitives = _PRIMITIVES | {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import Any
@@ -17,11 +16,12 @@ from irgrad.frontend.eager.trace import Slot
 from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.mode import thread
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.forks import fork_safe_lock
 
 MAX_PASSES_BY_ROWS = 16
 """A gradient that keeps growing, and is never cleared, becomes a whole table after so many."""
 
-_accumulating = threading.RLock()
+_accumulating = fork_safe_lock()
 
 
 class Walk:

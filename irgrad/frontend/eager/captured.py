@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from irgrad.dialects.errors import IRError
-from irgrad.frontend.eager.graph import apply_rule, edge_of, nodes_behind, tensor_of
+from irgrad.frontend.eager.graph import Node, apply_rule, edge_of, nodes_behind, tensor_of
 from irgrad.frontend.eager.pullback import Flags, rule_for
 from irgrad.frontend.eager.template import Template
-from irgrad.frontend.eager.trace import loose, record
+from irgrad.frontend.eager.trace import Slot, loose, record
 from irgrad.frontend.eager.writes import set_slot, write
 from irgrad.frontend.generator import process_generator
 from irgrad.frontend.tensor import Tensor
@@ -60,16 +60,23 @@ class Captured:
             results, node = apply_rule(self.rule, tensors, operands)
         if self._is_single:
             return [tensor_of(results[0], None if node is None else (node, 0))]
+        try:
+            self._assign(tensors, results, node)
+        except KeyboardInterrupt:  # an optimizer must not update only some of its tensors
+            self._assign(tensors, results, node)
+            raise
+        return [
+            tensor_of(results[at], (node, at) if node and self.passing[at] else None)
+            for at in range(self.output_count)
+        ]
+
+    def _assign(self, tensors: Sequence[Tensor], results: list[Slot], node: Node | None) -> None:
         for old, new in self.template.updates:
             tensor, slot = tensors[old], results[new]
             if node is None and tensor._origin is None and slot.spec is tensor.spec:
                 set_slot(tensor, slot)
             else:
                 write(tensor, tensor_of(slot, (node, new) if node and self.passing[new] else None))
-        return [
-            tensor_of(results[at], (node, at) if node and self.passing[at] else None)
-            for at in range(self.output_count)
-        ]
 
     def _require_inner_paths(self, tensors: Sequence[Tensor]) -> None:
         """The recorded gradients know nothing of how one input came from another."""

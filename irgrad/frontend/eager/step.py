@@ -153,13 +153,17 @@ class Step:
         state, is_done = self.writable(arrays)
         weights = map(np.ascontiguousarray, map(arrays.__getitem__, self.weights))
         held = (*state, *weights, is_done)
+        made: list[Any] = []
+        results = None
         try:
-            results = self.compiled.run([*map(arrays.__getitem__, self.inputs)], held, log)
+            results = self.compiled.run([*map(arrays.__getitem__, self.inputs)], held, log, made)
+            self._settle(calls, arrays, slots, state, results)
         except BaseException:
-            if np.asarray(is_done):  # Ctrl-C came after the writes, so the old values are gone
-                self._settle(calls, arrays, slots, state, None)
+            if results is not None:
+                self._settle(calls, arrays, slots, state, results)
+            elif np.asarray(is_done):  # Ctrl-C came after the writes, so the old values are gone
+                self._settle(calls, arrays, slots, state, made or None)
             raise
-        self._settle(calls, arrays, slots, state, results)
 
     def _settle(
         self,

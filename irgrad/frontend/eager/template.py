@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from irgrad.engine.compiler import CompiledFunction
 from irgrad.engine.interpreter import run_block
 from irgrad.engine.shapes import ShapeRule
 from irgrad.frontend.static_recorder import main_function, module_of, retyped
+from irgrad_runtime.forks import cached_property
 
 EFFORT_OF_A_COMPILE = 100
 """Compiling a template takes about as long as interpreting it so many times on small tensors."""

@@ -17,6 +17,7 @@ from irgrad.engine.collectives import one_run
 from irgrad.frontend.eager import running
 from irgrad.frontend.eager.template import Callee, shared_spec
 from irgrad.frontend.mode import process
+from irgrad_runtime.forks import fork_safe_lock
 
 MAX_CALLS = 8192
 FEWEST_CALLS = 64
@@ -28,6 +29,15 @@ MAX_FRESH_BYTES = 1 << 28
 
 
 _new = object.__new__
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.lock = fork_safe_lock()
+        """All the traces that this thread makes share it."""
+
+
+_own = _Own()
 
 
 class Slot:
@@ -104,7 +114,7 @@ class Trace:
         self.slots: list[ref[Slot]] = []
         self.arrays: list[np.ndarray] = []
         self.places: dict[int, int] = {}
-        self.lock = threading.RLock()  # any thread that needs one of its values may run it
+        self.lock = _own.lock  # any thread that needs one of its values may run it
         self.number, self.fresh_bytes = next(self._numbers), 0
         self.limit = FEWEST_CALLS
         """From this many calls on, `ends_before` is asked about each."""
@@ -190,15 +200,19 @@ def record(callee: Callee, operands: Sequence[Slot]) -> list[Slot]:
                     trace.places[id(array)] = place
             else:
                 results, slots = [], trace.slots
-                for spec in specs:
-                    slot = _new(trace.slot_type)  # `__init__` would take twice as long
-                    slot.spec = spec
-                    slot.array = None
-                    slot.trace = trace
-                    slot.index = len(slots)
-                    slots.append(ref(slot))
-                    results.append(slot)
-                calls.append(tuple(entry))
+                try:
+                    for spec in specs:
+                        slot = _new(trace.slot_type)  # `__init__` would take twice as long
+                        slot.spec = spec
+                        slot.array = None
+                        slot.trace = trace
+                        slot.index = len(slots)
+                        slots.append(ref(slot))
+                        results.append(slot)
+                    calls.append(tuple(entry))
+                except BaseException:  # Ctrl-C must leave no slot without its call
+                    del slots[sum(each[0].result_count for each in calls) :]
+                    raise
                 return results
     return record(callee, [slot.as_operand(current.trace) for slot in operands])
 

@@ -14,6 +14,7 @@ from irgrad.frontend.eager.writes import set_slot
 from irgrad.frontend.mode import no_grad
 from irgrad.frontend.state import undo_unless
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.interruptions import uninterrupted
 
 Pairs = Sequence[tuple[Tensor, Tensor]]
 
@@ -43,6 +44,7 @@ def _covering(earlier: TensorSpec | None, spec: TensorSpec) -> TensorSpec:
     return either_spec(earlier, spec)
 
 
+@uninterrupted()
 def record_update(
     update: Callable[[Pairs], object],
     pairs: Pairs,

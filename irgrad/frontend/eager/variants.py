@@ -24,6 +24,7 @@ from irgrad.frontend.eager.trace import current, loose
 from irgrad.frontend.nests import leaves, refilled
 from irgrad.frontend.tensor import Tensor
 from irgrad.frontend.varying import Check, Varying
+from irgrad_runtime.interruptions import uninterrupted
 
 MAX_EXACT = 512
 """With so many exact templates for one line, even calls within one trace count as repeats."""
@@ -151,6 +152,7 @@ class Variants:
         self._patterns.append(pattern)
         return None
 
+    @uninterrupted()  # or else the thread might stay in the capture
     def _trace(
         self,
         tensors: Sequence[Tensor],

@@ -15,6 +15,7 @@ from irgrad.frontend.eager.graph import edge_of, tensor_of
 from irgrad.frontend.eager.trace import Slot
 from irgrad.frontend.mode import no_grad, process, thread
 from irgrad.frontend.tensor import Tensor
+from irgrad_runtime.interruptions import uninterrupted
 
 
 class Step(Protocol):
@@ -98,9 +99,12 @@ def set_slot(tensor: Tensor, slot: Slot) -> None:
     if tensor._view is None:
         tensor._slot = slot
         tensor._version += 1
-    else:
-        with no_grad():
-            write(tensor, tensor_of(slot))
+        return
+    outer, thread.grad_enabled = thread.grad_enabled, False  # Ctrl-C can skip a `with`'s exit
+    try:
+        write(tensor, tensor_of(slot))
+    finally:
+        thread.grad_enabled = outer
 
 
 def write(tensor: Tensor, new: Tensor) -> None:
@@ -114,6 +118,7 @@ def write(tensor: Tensor, new: Tensor) -> None:
     _become(tensor, new)
 
 
+@uninterrupted()
 def _write_through(tensor: Tensor, new: Tensor, members: list[Tensor]) -> None:
     storage, path, _ = tensor._view
     base = base_of(tensor)

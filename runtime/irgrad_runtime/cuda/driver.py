@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any
 
 from irgrad_runtime.cuda.streams import Stream
+from irgrad_runtime.forks import fork_safe_lock
 
 LIBRARY = "libcuda.so.1"
 LEAST_VERSION = 12030
@@ -225,7 +226,7 @@ class Device:
             driver.call("cuLinkDestroy", link)
 
 
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 get_driver = cache(Driver)
 _open_device = cache(Device)
 

@@ -156,6 +156,7 @@ class DynamicDeviceStep:
         extents: Extents,
         inputs: Sequence[Any],
         parameters: Sequence[DeviceArray],
+        made: list[Any] | None = None,
         rows: list[list[int]] | None = None,
     ) -> list[Any]:
         try:
@@ -163,7 +164,7 @@ class DynamicDeviceStep:
         except IndexError:
             frame = _DeviceFrame(self._layout, self._waves)
         frame.rows = rows
-        results = self._run(frame, extents, inputs, parameters)
+        results = self._run(frame, extents, inputs, parameters, made)
         self._frames.append(frame)  # not after a failure, which its record still tells of
         return results
 
@@ -172,7 +173,7 @@ class DynamicDeviceStep:
     ) -> tuple[list[Any], np.ndarray]:
         """As `Step.run_timed`. A kernel in a loop has a row for each trip."""
         rows: list[list[int]] = []
-        return self(extents, inputs, parameters, rows), as_table(rows, self._layout.symbols)
+        return self(extents, inputs, parameters, rows=rows), as_table(rows, self._layout.symbols)
 
     def _run(
         self,
@@ -180,12 +181,15 @@ class DynamicDeviceStep:
         extents: Extents,
         inputs: Sequence[Any],
         parameters: Sequence[DeviceArray],
+        made: list[Any] | None,
     ) -> list[Any]:
         device, arena = self._waves.device, ((abi.ARENA_HEADER + extents.arena_bytes,), _BYTE)
         fed = [x for x in inputs if not isinstance(x, DeviceArray)]
         *offsets, end = lay_out([arena, *((x.shape, x.dtype) for x in fed)])
         start = frame.reserve_memory(end)
         results = [PooledArray(device, *spec) for spec in extents.results]
+        if made is not None and not self._layout.results:
+            made += results
         device.claim([frame.memory, *on_device(inputs), *parameters, *results])
         places = [start + offset for offset in offsets[1:]]
         for address, array in zip(places, fed, strict=True):

@@ -70,11 +70,17 @@ class DeviceStep:
                 self._lock.release()
 
     def __call__(
-        self, extents: Extents, inputs: Sequence[Any], parameters: Sequence[DeviceArray]
+        self,
+        extents: Extents,
+        inputs: Sequence[Any],
+        parameters: Sequence[DeviceArray],
+        made: list[Any] | None = None,
     ) -> list[Any]:
         """It trusts that shapes and dtypes are right, and that arrays are on its own device."""
         key = (id(extents), *[parameter.address for parameter in parameters])
         kept = self._new_results(extents)
+        if made is not None:
+            made += kept
         if self._keeps_results:
             key += tuple([x.address if isinstance(x, DeviceArray) else 0 for x in (*inputs, *kept)])
         with self._lock:
