@@ -87,13 +87,16 @@ half, float, double = float16, float32, float64
 e, pi, inf, nan, newaxis = _math.e, _math.pi, _math.inf, _math.nan, None
 manual_seed, range = seed, _closed_range
 
+_ABSENT = {"audio", "distribution", "fft", "fluid", "inference", "quantization", "signal", "sparse"}
+
 
 def __getattr__(name: str) -> _Any:
     """Finds `onnx` and `__version__` only when they are asked for, since each is a slow import."""
     if name == "onnx":
         return _import_module("irgrad.onnx")
     if name != "__version__":
-        raise AttributeError(f"module 'irgrad' has no attribute '{name}'")
+        hint = ": the manual's page on porting says what to use" * (name in _ABSENT)
+        raise AttributeError(f"module 'irgrad' has no attribute '{name}'{hint}")
     from importlib.metadata import version
 
     return version("irgrad")

@@ -1,5 +1,6 @@
 """The errors that a program can cause, each with the line that wrote the op at fault."""
 
+import re
 from functools import lru_cache
 from typing import Self
 
@@ -32,6 +33,12 @@ class IRError(Exception):
             if op_name and not self.message.startswith(op_name):
                 self.message = f"{op_name}: {self.message}"
         return self
+
+    def in_call(self, location: LocationAttr | None, name: str) -> Self:
+        """As `at`, for an API function. Users know it, and not the op inside that has failed."""
+        if self.place == describe_location(location):
+            self.message = re.sub(r"^(core|nn)\.\w+(?=: )", lambda _: name, self.message)
+        return self.at(location, name)
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}" if self.place else self.message

@@ -88,7 +88,10 @@ def same_shape(first: TensorSpec, *others: TensorSpec) -> TensorSpec:
     for other in others:
         common = common_shape(shape, other.shape)
         if common is None:
-            raise ShapeError(f"needs operands of one shape, but gets {first} and {other}")
+            raise ShapeError(
+                f"needs operands of one shape, but gets {first} and {other}: "
+                "broadcast or reshape one of them"
+            )
         shape = common
     return first if shape is first.shape else first.with_shape(shape)
 

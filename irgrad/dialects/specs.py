@@ -215,7 +215,9 @@ def common_shape(left: Shape, right: Shape) -> Shape | None:
 def require_same_dtype(*specs: TensorSpec) -> None:
     for other in specs[1:]:
         if other.dtype != specs[0].dtype:
-            raise DTypeError(f"needs operands of one dtype, but gets {specs[0]} and {other}")
+            raise DTypeError(
+                f"needs operands of one dtype, but gets {specs[0]} and {other}: cast one of them"
+            )
 
 
 def require_kind(spec: TensorSpec, kinds: str) -> None:

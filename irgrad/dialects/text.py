@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from difflib import get_close_matches
 from io import StringIO
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ from irgrad.dialects import make_context
 from irgrad.dialects.dense import DenseAttr, parse_dense
 from irgrad.dialects.errors import IRError, describe_location, source_location
 from irgrad.dialects.names import set_name, unique_names
+from irgrad.dialects.op import OPS
 from irgrad.dialects.verifier import verify
 
 MAX_TEXT_BYTES = 2**30
@@ -130,6 +132,15 @@ class _Parser(Parser):
         elif describe_location(op.location) is None:
             self.places[op] = place
         return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError as error:
+            longer = [known for known in OPS if known.startswith(name)]
+            guesses = (longer + get_close_matches(name, OPS.keys() - longer, cutoff=0.4))[:3]
+            error.msg += f"; the nearest are {', '.join(guesses)}" if guesses else ""
+            raise
 
     def parse_optional_location(self) -> LocationAttr | None:
         if (location := super().parse_optional_location()) is not None:

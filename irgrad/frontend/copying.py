@@ -168,13 +168,13 @@ def load(
 def _register(op: Op, target: StaticRecorder) -> None:
     """Notes what an op from outside means to a program: an input or a parameter."""
     if isinstance(op, DataOp) and op.results[0] not in target.handles:
-        target.bind(Tensor(op.attrs["name"], op.spec), op.results[0])
+        target.bind(Tensor.named(op.attrs["name"], op.spec), op.results[0])
     elif isinstance(op, ParameterOp | SetParameterOp):
         name, value = op.attrs["parameter_name"], target.value((*op.results, *op.operands)[0])
         if name in target.tensors:
             tensor = target.tensors[name]
         elif op.role == "update" or not value.spec.is_float:
-            tensor = Tensor(name, value.spec, persistable=True)
+            tensor = Tensor.named(name, value.spec, persistable=True)
         else:
             tensor = Parameter(name, value.spec)
         if isinstance(op, ParameterOp):

@@ -8,7 +8,7 @@ import numpy as np
 
 from irgrad.dialects.errors import DTypeError
 from irgrad.dialects.extents import OPEN
-from irgrad.dialects.specs import FLOAT32, TensorSpec, element_type, kind_of
+from irgrad.dialects.specs import ELEMENT_TYPES, FLOAT32, TensorSpec, element_type, kind_of
 
 _default = FLOAT32
 on_default_change: list[Callable[[], None]] = []
@@ -22,7 +22,8 @@ def to_dtype(dtype: Any, default: np.dtype | None = None) -> np.dtype:
     try:
         chosen = FLOAT32 if isinstance(dtype, str) and dtype == "float" else np.dtype(dtype)
     except TypeError:
-        raise DTypeError(f"{dtype!r} is not a supported dtype") from None
+        known = ", ".join(map(str, ELEMENT_TYPES))
+        raise DTypeError(f"{dtype!r} is not a supported dtype; use {known}") from None
     element_type(chosen)
     return chosen
 

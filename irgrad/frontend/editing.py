@@ -33,7 +33,7 @@ def declare_variable(
     spec = declared_spec(shape or (), dtype)
     if shape is not None and not persistable:
         return recorder.wrap(recorder.empty(spec), True, "var", name)
-    tensor = Tensor(recorder.free_name("var", name), spec, persistable=bool(persistable))
+    tensor = Tensor.named(recorder.free_name("var", name), spec, persistable=bool(persistable))
     if shape is None:
         recorder.blanks[tensor.name], tensor.home = tensor, recorder.program
     else:

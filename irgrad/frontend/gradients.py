@@ -108,7 +108,8 @@ def grad(
     if not allow_unused and (unused := [at for at, x in enumerate(found) if x is None]):
         raise ValueError(
             f"the outputs do not depend on input {unused[0]}, or stop_gradient is set on the way: "
-            "pass allow_unused=True to get None for it"
+            "set stop_gradient=False on it before it is used, take an earlier gradient with "
+            "create_graph=True, or pass allow_unused=True to get None for it"
         )
     return found
 

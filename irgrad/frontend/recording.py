@@ -73,7 +73,7 @@ def recording(what: str, role: str = "forward") -> Iterator[Recorder]:
     try:
         yield recorder
     except IRError as error:
-        raise error.at(recorder.location, what) from None
+        raise error.in_call(recorder.location, what) from None
     finally:
         recorder.location, recorder.role, recorder.busy = outer
 
@@ -115,6 +115,7 @@ def operation(
             if not isinstance(given, Tensor):
                 raise TypeError(
                     f"{kind} needs a Tensor as '{key}', but gets {type(given).__name__}"
+                    + _how_to_make_a_tensor(given)
                 )
         with recording(kind) as recorder:
             inputs: list[Tensor] = []
@@ -133,6 +134,12 @@ def operation(
     call.__name__ = call.__qualname__ = kind
     call_eagerly = eagerly(call)
     return call
+
+
+def _how_to_make_a_tensor(given: Any) -> str:
+    if isinstance(given, list | tuple) and given and isinstance(given[0], Tensor):
+        return ": pick one of its items, as of a recurrent layer's (outputs, state), or stack them"
+    return ": use to_tensor" if isinstance(given, list | tuple | int | float) else ""
 
 
 def _under_own_names(kwargs: dict[str, Any], known: Container[str]) -> dict[str, Any]:

@@ -203,7 +203,9 @@ class StaticRecorder(Builder, Recorder):
                 "return it from there, or assign it to an outer tensor"
             )
         if own is None and isinstance(key, str):
-            raise ProgramError(f"the program has no value named '{name}'")
+            raise ProgramError(
+                f"the program has no value named '{name}': give the tensor itself, or its .name"
+            )
         if own is None:
             raise ProgramError(
                 f"'{name}' belongs to another program: use it inside that program's program_guard, "
@@ -252,7 +254,7 @@ class StaticRecorder(Builder, Recorder):
             self.require_unused(name + names.OFFSETS_SUFFIX)
         with self.outside():
             value = self.emit(DataOp, name=name, shape=spec.shape, dtype=spec.dtype)
-            tensor = self.bind(Tensor(name, spec), value.ref)
+            tensor = self.bind(Tensor.named(name, spec), value.ref)
             if is_ragged:
                 offsets = self.add_input(name + names.OFFSETS_SUFFIX, TensorSpec((OPEN,), INT64))
                 self.bind(tensor, with_offsets(value, self.read(offsets)).ref)
@@ -265,7 +267,7 @@ class StaticRecorder(Builder, Recorder):
 
     def wrap(self, value: Value, stop_gradient: bool, kind: str, name: str | None = None) -> Tensor:
         stop_gradient = stop_gradient or not thread.grad_enabled
-        tensor = Tensor(self.free_name(kind, name), value.spec, stop_gradient)
+        tensor = Tensor.named(self.free_name(kind, name), value.spec, stop_gradient)
         return self.bind(tensor, self._unnamed(value))
 
     def wrap_in(self, region: OpenRegion | None, constant: Value, kind: str) -> Tensor:
@@ -350,7 +352,7 @@ class StaticRecorder(Builder, Recorder):
         """The tensor for any value of the function. An inner value is named on first request."""
         if ssa not in self.handles:
             spec = spec_of(ssa.type)
-            tensor = Tensor(self.free_name("inner", name), spec, not spec.is_float)
+            tensor = Tensor.named(self.free_name("inner", name), spec, not spec.is_float)
             if ssa.owner.parent is self.block:
                 return self.bind(tensor, ssa)
             self.handles[ssa], tensor.home = tensor, self.program

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -69,11 +69,18 @@ class Tensor:
     _view: Any = None
     _version = 0
 
-    def __init__(
-        self, name: str, spec: TensorSpec, stop_gradient: bool = True, persistable: bool = False
-    ) -> None:
-        self._name, self._persistable = name, persistable
-        self.spec, self.stop_gradient = spec, stop_gradient
+    spec: TensorSpec
+    stop_gradient: bool
+
+    @classmethod
+    def named(
+        cls, name: str, spec: TensorSpec, stop_gradient: bool = True, persistable: bool = False
+    ) -> Self:
+        """A tensor that has no value yet."""
+        tensor = object.__new__(cls)
+        tensor._name, tensor._persistable = name, persistable
+        tensor.spec, tensor.stop_gradient = spec, stop_gradient
+        return tensor
 
     @property
     def is_eager(self) -> bool:
@@ -165,7 +172,10 @@ class Tensor:
         """The only element, or the one at a flat or full index, as a Python number."""
         array = self._array()
         if not index and array.size != 1:
-            raise ValueError(f"only a tensor of one element is a number, but this is {self.spec}")
+            raise ValueError(
+                f"only a tensor of one element is a number, but this is {self.spec}: "
+                "reduce it, as with mean(), or use tolist()"
+            )
         return array.item(*index)
 
     def tolist(self) -> Any:
@@ -173,6 +183,16 @@ class Tensor:
         return self._array().tolist()
 
     def __bool__(self) -> bool:
+        if not self.is_eager:
+            raise NoValueError(
+                f"Python cannot branch on '{self.name}', which has no value while a program is "
+                "being built: use static.nn.cond or while_loop, or convert the code by to_static"
+            )
+        if self.size != 1:
+            raise ValueError(
+                f"only a tensor of one element is true or false, but this is {self.spec}: "
+                "use any() or all()"
+            )
         return bool(self.item())
 
     def __int__(self) -> int:
@@ -202,6 +222,7 @@ class Tensor:
 
     if TYPE_CHECKING:
 
+        def __init__(self, *data: Any, **options: Any) -> None: ...
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, index: Any) -> Tensor: ...
 
@@ -223,7 +244,8 @@ class Parameter(Tensor):
         learning_rate: float = 1.0,
         regularizer: Any = None,
     ) -> None:
-        super().__init__(name, spec, stop_gradient=not trainable, persistable=True)
+        self._name, self._persistable = name, True
+        self.spec, self.trainable = spec, trainable
         self.optimize_attr = {"learning_rate": learning_rate}
         self.regularizer = regularizer
         self.need_clip = self.do_model_average = True

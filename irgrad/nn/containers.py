@@ -143,6 +143,8 @@ class Sequential(_List):
         super().__init__()
         for entry in layers[0].items() if layers and isinstance(layers[0], Mapping) else layers:
             if isinstance(entry, tuple | list):
+                if not entry or not isinstance(entry[0], str):
+                    raise TypeError("Sequential takes layers one by one: write Sequential(*layers)")
                 self._put(*entry)
             else:
                 self.append(entry)

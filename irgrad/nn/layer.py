@@ -63,6 +63,8 @@ def _joined(prefix: str, name: str) -> str:
 
 def require_instance(given: Any, kind: Any, what: str) -> None:
     if not isinstance(given, kind):
+        if isinstance(given, type):
+            raise TypeError(f"expected a {what}, but got a class: write {given.__name__}()")
         raise TypeError(f"expected a {what}, but got {type(given).__name__}")
 
 

@@ -90,7 +90,7 @@ class _Average:
         set_all((x.name, x, value) for x, value in zip(self._parameters, values, strict=True))
 
     def _slot(self, key: str, spec: TensorSpec = SCALAR) -> Tensor:
-        slot = Tensor(names.generate(self._prefix + key), spec, persistable=True)
+        slot = Tensor.named(names.generate(self._prefix + key), spec, persistable=True)
         return declare(slot, Constant(0).sample, "update")
 
 

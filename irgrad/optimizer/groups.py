@@ -50,6 +50,8 @@ def read_parameters(
         )
     if parameters is None:
         return None, []
+    if callable(parameters) and not isinstance(parameters, Iterable):
+        raise TypeError("parameters must be a list of Tensors, as layer.parameters() gives")
     listed = list(parameters)
     if not any(isinstance(each, Mapping) for each in listed):
         return list(dict.fromkeys(listed)), []

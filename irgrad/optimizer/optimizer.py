@@ -1,6 +1,7 @@
 """What all optimizers share: the backward pass, the rate, clipping, weight decay and slots."""
 
 import copy
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -166,6 +167,12 @@ class Optimizer:
             raise NoValueError(f"{what} needs eager mode: in a program, use minimize")
         if self._parameters is None:
             raise ValueError("in eager mode an optimizer needs parameters=, such as a layer's")
+        if not self._parameters:
+            warnings.warn(
+                "the optimizer has no parameters. Layers in a plain list are not found: "
+                "keep them in an nn.LayerList",
+                stacklevel=4,
+            )
         return self._parameters
 
     def _update_parts(
@@ -370,7 +377,9 @@ class Optimizer:
             param.shape if shape is None else shape, param.dtype if dtype is None else dtype
         )
         if (key := (param.name, name)) not in self._accumulators:
-            self._accumulators[key] = Tensor(self._slot_name("_".join(key)), spec, persistable=True)
+            self._accumulators[key] = Tensor.named(
+                self._slot_name("_".join(key)), spec, persistable=True
+            )
         return declare(self._accumulators[key], Constant(fill_value).sample, "update")
 
     def _get_accumulator(self, name: str, param: Tensor) -> Tensor:
@@ -381,7 +390,7 @@ class Optimizer:
 
     def _rate_tensor(self) -> Setting:
         if self._rate is None:
-            self._rate = Setting(self._slot_name("learning_rate"), SCALAR, persistable=True)
+            self._rate = Setting.named(self._slot_name("learning_rate"), SCALAR, persistable=True)
         return self._rate
 
     def _global_learning_rate(self) -> Tensor:
@@ -431,5 +440,8 @@ def is_own(code: Any) -> bool:
 
 def _checked_rate(rate: Any) -> float:
     if not isinstance(rate, Real):
-        raise TypeError(f"the learning rate must be a number, but is a {type(rate).__name__}")
+        raise TypeError(
+            f"the learning rate must be a number, but is a {type(rate).__name__}: it comes "
+            "first, as in Adam(0.001, parameters=layer.parameters())"
+        )
     return float(rate)

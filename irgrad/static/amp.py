@@ -113,5 +113,5 @@ class decorate:
 
 
 def _state(kind: str, dtype: Any, first: float) -> Tensor:
-    tensor = Tensor(names.generate(kind), TensorSpec((), dtype), persistable=True)
+    tensor = Tensor.named(names.generate(kind), TensorSpec((), dtype), persistable=True)
     return declare(tensor, Constant(first).sample, "update")

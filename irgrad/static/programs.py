@@ -26,7 +26,7 @@ def create_global_var(
     """A tensor full of `value`. If `persistable`, it keeps what is assigned to it between runs."""
     if not persistable:
         return full(shape, value, dtype, name=name)
-    tensor = Tensor(
+    tensor = Tensor.named(
         name or names.generate("global_var"), fixed_spec(shape, dtype), persistable=True
     )
     return declare(tensor, Constant(value).sample)

@@ -1,5 +1,8 @@
 """Functions of tensors. Each module's `__all__` lists those that are public."""
 
+import sys as _sys
+from types import ModuleType as _ModuleType
+
 from irgrad.tensor.aliases import ALIASES as _ALIASES
 from irgrad.tensor.arithmetic import *
 from irgrad.tensor.arrangements import *
@@ -48,3 +51,12 @@ globals().update(_functions)
 _add_methods(_functions)
 
 __all__ = list(_functions)
+
+
+class _CallableModule(_ModuleType):
+    """`paddle.tensor(data)` makes a tensor, as in PyTorch."""
+
+    __call__ = staticmethod(_functions["as_tensor"])
+
+
+_sys.modules[__name__].__class__ = _CallableModule

@@ -182,7 +182,10 @@ def to_array(data: Any, dtype: Any = None) -> np.ndarray:
         if dtype is None and data.dtype in ELEMENT_TYPES:
             return np.array(data, order="C")
         return np.array(data, to_dtype(data.dtype.name if dtype is None else dtype), order="C")
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError("the rows of a tensor must be equally long: pad them") from error
     first = _first_of(data)
     is_double = isinstance(first, Tensor) and first.dtype == FLOAT64
     is_untyped = array.dtype == FLOAT64 and not is_double

@@ -92,13 +92,24 @@ def from_dlpack(dlpack: Any, *, device: Any = None, copy: bool | None = None) ->
     return to_tensor(np.from_dlpack(offer), place=device)
 
 
+def _from_data_or_sizes(name: str, args: tuple, dtype: Any) -> Tensor:
+    if all(isinstance(size, int) for size in args):
+        return zeros(args or [0], dtype)
+    if len(args) > 1:
+        raise TypeError(f"{name} needs some sizes, or else one array")
+    return to_tensor(args[0], dtype)
+
+
+def construct(self: Tensor, *args: Any, dtype: Any = None) -> None:
+    """A tensor of the given data, or of zeros in the given sizes. Lists become float32."""
+    is_typed = bool(args) and isinstance(args[0], np.ndarray | Tensor)
+    chosen = dtype or (None if is_typed else "float32")
+    vars(self).update(vars(_from_data_or_sizes("Tensor", args, chosen)))
+
+
 def _of_dtype(name: str, dtype: str) -> Callable[..., Tensor]:
     def make(*args: Any) -> Tensor:
-        if all(isinstance(size, int) for size in args):
-            return zeros(args or [0], dtype)
-        if len(args) > 1:
-            raise TypeError(f"{name} needs some sizes, or else one array")
-        return to_tensor(args[0], dtype)
+        return _from_data_or_sizes(name, args, dtype)
 
     make.__name__ = make.__qualname__ = name
     make.__doc__ = f"A {dtype} tensor of the given data, or of zeros in the given sizes."

@@ -149,7 +149,7 @@ def tile(x: Value, repeat_times: Any) -> Value:
 
 def tensor_list(given: Any) -> list[Value]:
     if not isinstance(given, list | tuple) or not given:
-        raise TypeError("expected a list or tuple of at least one Tensor")
+        raise TypeError("expected a list or tuple of at least one Tensor, as in [a, b]")
     if strays := [type(x).__name__ for x in given if not isinstance(x, Value)]:
         raise TypeError(f"expected a list of Tensors, but it holds a {strays[0]}")
     return list(given)

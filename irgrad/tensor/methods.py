@@ -12,6 +12,7 @@ from irgrad.tensor import (
     creation,
     diagonals,
     elementary,
+    exchange,
     handles,
     in_place,
     linalg,
@@ -50,6 +51,7 @@ def _unless_foreign(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _OTHERS = {
+    "__init__": exchange.construct,
     "__eq__": _unless_foreign(logic.equal),
     "__ne__": _unless_foreign(logic.not_equal),
     "__lt__": logic.less_than,

@@ -75,7 +75,8 @@ def _convolved(
     if groups < 1 or w.shape[0] % groups != 0 or not may_equal(x.shape[1], w.shape[1] * groups):
         raise ShapeError(
             f"a filter of shape {list(w.shape)} in {groups} groups does not fit "
-            f"the channels of an image of shape {list(x.shape)}"
+            f"the channels of an image of shape {list(x.shape)}: it needs {w.shape[1] * groups} "
+            "on axis 1, or data_format must say where they are"
         )
     padded = tuple(size + a + b for size, a, b in zip(x.shape[2:], low, high, strict=True))
     return x.with_shape(

@@ -4,8 +4,8 @@ from typing import Any
 
 from irgrad.dialects.core import GatherOp, ScatterAddOp, ScatterSetOp, check_index
 from irgrad.dialects.core.reductions import spread
-from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import FLOAT32, INT64, require_kind
+from irgrad.dialects.errors import DTypeError, ShapeError
+from irgrad.dialects.specs import FLOAT32, INT64, may_equal, require_kind
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.mode import no_grad
@@ -24,6 +24,16 @@ __all__ = ["bilinear", "embedding", "linear", "one_hot", "sequence_mask"]
 @operation
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """`x @ weight + bias`."""
+    if x.rank and weight.rank == 2 and not may_equal(x.shape[-1], weight.shape[0]):
+        raise ShapeError(
+            f"cannot multiply shapes {list(x.shape)} and {list(weight.shape)}: the layer's "
+            f"in_features is {weight.shape[0]}, but the input's last axis has {x.shape[-1]}"
+        )
+    if x.dtype != weight.dtype:
+        raise DTypeError(
+            f"the input is {x.spec}, but the weight is {weight.spec}: "
+            f"convert the input with astype('{weight.dtype}')"
+        )
     product = matmul(x, weight)
     return product if bias is None else add(product, bias)
 

@@ -31,7 +31,8 @@ def spatial_axes(x: Value, data_format: str | None) -> range:
     data_format = data_format or FORMATS[x.rank - 2][0]
     require_choice("data_format", data_format, [name for pair in FORMATS.values() for name in pair])
     if x.rank != len(data_format):
-        raise ShapeError(f"needs images in the format {data_format}, but gets {x.spec}")
+        hint = ": add a batch axis with unsqueeze(0)" * (x.rank == len(data_format) - 1)
+        raise ShapeError(f"needs images in the format {data_format}, but gets {x.spec}{hint}")
     return range(1, x.rank - 1) if data_format.endswith("C") else range(2, x.rank)
 
 

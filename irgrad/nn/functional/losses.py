@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from irgrad.dialects.core import GatherOp
-from irgrad.dialects.errors import ShapeError
+from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.nn import CrossEntropyOp
 from irgrad.dialects.specs import BOOL, INT64, common_shape, require_kind
 from irgrad.dialects.value import Value, filled_with_size
@@ -128,6 +128,11 @@ def hard_labels(
     input: Value, label: Value, axis: int, ignore_index: int | None
 ) -> tuple[Value, Value]:
     """One class for each row of `input`, 0 where it is ignored, and whether each row counts."""
+    if label.spec.is_float:
+        raise DTypeError(
+            f"needs integers as labels, but gets {label.spec}: convert class numbers with "
+            "astype('int64'), or pass soft_label=True for probabilities"
+        )
     require_kind(label.spec, "iu")
     rows = replaced(input.shape, axis)
     if label.rank == input.rank and label.shape[axis] == 1:

@@ -113,7 +113,7 @@ def spectral_norm(
     setattr(layer, f"{name}_orig", weight)
     for part, size in (("u", rows), ("v", weight.size // rows)):
         spec = fixed_spec([size], weight.dtype)
-        vector = Tensor(names.generate(f"{weight.name}_{part}"), spec, persistable=True)
+        vector = Tensor.named(names.generate(f"{weight.name}_{part}"), spec, persistable=True)
         layer.register_buffer(f"{name}_{part}", declare(vector, _unit_vector))
     layer.register_forward_pre_hook(hook := _SpectralNorm(name, dim, n_power_iterations, eps))
     hook(layer)

@@ -79,7 +79,8 @@ def open_library() -> Any:
     try:
         return ctypes.CDLL(LIBRARY)
     except OSError:
-        raise DeviceError(f"there is no NVIDIA driver: {LIBRARY} cannot be loaded") from None
+        message = f"there is no NVIDIA driver: {LIBRARY} cannot be loaded"
+        raise DeviceError(f"{message}. Install one, or use the CPU") from None
 
 
 class Driver:
