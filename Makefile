@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-gpu bench lint clean
+.PHONY: run test test-gpu bench docs lint clean
 
 run: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -18,6 +18,9 @@ test-gpu: $(VENV)/.has-test $(VENV)/.has-examples
 BENCHMARKS ?= training eager convolutions breadth
 bench: $(VENV)/.has-peers
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
+
+docs: $(VENV)/.has-lint
+	$(BIN)/python -m irgrad_tools.reference docs
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check

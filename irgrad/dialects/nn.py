@@ -24,6 +24,8 @@ class _ActivationOp(CompositeOp, PointwiseOp):
 
 
 class ReluOp(_ActivationOp, UnaryOp):
+    """`max(x, 0)`."""
+
     name = "nn.relu"
 
     @staticmethod
@@ -36,6 +38,8 @@ class ReluOp(_ActivationOp, UnaryOp):
 
 
 class LeakyReluOp(_ActivationOp):
+    """`x`, times `slope` where it is negative."""
+
     name = "nn.leaky_relu"
 
     @staticmethod
@@ -53,6 +57,8 @@ class LeakyReluOp(_ActivationOp):
 
 
 class SigmoidOp(_ActivationOp, UnaryOp):
+    """`1 / (1 + exp(-x))`."""
+
     name = "nn.sigmoid"
     cost = 32
 
@@ -86,6 +92,8 @@ class _AlongAxisOp(CompositeOp):
 
 
 class SoftmaxOp(_AlongAxisOp):
+    """`exp(x)`, over its sum along `axis`."""
+
     name = "nn.softmax"
 
     @staticmethod
@@ -100,6 +108,8 @@ class SoftmaxOp(_AlongAxisOp):
 
 
 class LogSoftmaxOp(_AlongAxisOp):
+    """The logarithm of `softmax`, which does not underflow."""
+
     name = "nn.log_softmax"
 
     @staticmethod

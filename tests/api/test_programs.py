@@ -222,11 +222,11 @@ def test_values_under_two_name_guards_stay_distinct(exe):
 @pytest.mark.parametrize(
     "page",
     [
-        "../README.md",
         "static-api.md",
         "tensor-api.md",
         "control-flow.md",
         "layers.md",
+        "nn-functions.md",
         "custom-ops.md",
         "optimizers.md",
         "ragged.md",

@@ -10,18 +10,9 @@ from pathlib import Path
 import pytest
 
 from irgrad import ir
-from irgrad.dialects.op import OPS
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-USE_SINH = """
-from irgrad import ir
-module = ir.Module()
-with module.function() as f:
-    f.returns(f.op("core.sinh", f.argument([])))
-results = module.apply("autodiff").compile("main_grad")(2, 1)
-np.testing.assert_allclose(results, [np.sinh(2), np.cosh(2)], 1e-6)
-"""
+README = "../README.md"
 
 
 def blocks(page, language):
@@ -36,14 +27,9 @@ def run_commands(script, folder):
     return subprocess.check_output(["sh", "-ec", script], cwd=folder, env=environment, text=True)
 
 
-@pytest.mark.parametrize(
-    ("page", "ending"),
-    [("module-api.md", ""), ("ir.md", USE_SINH), ("gradients.md", "")],
-    ids=["api", "op", "gradients"],
-)
-def test_python_examples(page, ending):
-    # In a process of its own, because one example registers an op.
-    script = "\n".join([*blocks(page, "python"), ending])
+@pytest.mark.parametrize("page", ["module-api.md", "gradients.md"])
+def test_python_examples(page):
+    script = "\n".join(blocks(page, "python"))
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
@@ -53,15 +39,19 @@ def test_ir_examples():
         assert str(modules[0].apply(pipeline)) != str(modules[0])
 
 
-@pytest.mark.parametrize("session", blocks("tools.md", "console"), ids=lambda text: text.split()[1])
+def test_the_readmes_python(tmp_path):
+    (tmp_path / "loss.mlir").write_text(*blocks(README, "mlir"))
+    script = "\n".join(blocks(README, "python"))
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines() == re.findall(r"(?m)^print.*# (.*)", script)
+
+
+SESSIONS = [*blocks("tools.md", "console"), blocks(README, "console")[1]]
+
+
+@pytest.mark.parametrize("session", SESSIONS, ids=lambda text: text.split()[1])
 def test_tool_examples(session, tmp_path):
     (tmp_path / "f.mlir").write_text(*blocks("tools.md", "mlir"))
+    (tmp_path / "loss.mlir").write_text(*blocks(README, "mlir"))
     command, _, output = session.removeprefix("$ ").partition("\n")
     assert run_commands(command, tmp_path) == output
-
-
-def test_the_table_lists_every_op():
-    listed = set(
-        re.findall(r"`((?:core|nn|dist|builtin)\.\w+)`", (DOCS / "ir.md").read_text("utf-8"))
-    )
-    assert listed == {name for name in OPS if not name.startswith("kernel.")}

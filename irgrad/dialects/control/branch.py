@@ -1,4 +1,4 @@
-"""`core.if`."""
+"""Branches."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -17,6 +17,8 @@ def _is_zero(x: Value, sign: float) -> bool:
 
 
 class AddOp(BinaryOp):
+    """`x + y`."""
+
     name = "core.add"
     evaluate = staticmethod(np.add)
     on_sizes = operator.add
@@ -31,6 +33,8 @@ class AddOp(BinaryOp):
 
 
 class SubtractOp(BinaryOp):
+    """`x - y`."""
+
     name = "core.subtract"
     evaluate = staticmethod(np.subtract)
     on_sizes = operator.sub
@@ -45,6 +49,8 @@ class SubtractOp(BinaryOp):
 
 
 class MultiplyOp(BinaryOp):
+    """`x * y`."""
+
     name = "core.multiply"
     evaluate = staticmethod(np.multiply)
     on_sizes = operator.mul
@@ -78,6 +84,8 @@ class MultiplyAddOp(PointwiseOp):
 
 
 class DivideOp(BinaryOp):
+    """`x / y`."""
+
     name = "core.divide"
     kinds, cost = "f", 6
     evaluate = staticmethod(np.divide)
@@ -124,6 +132,8 @@ class RemainderOp(BinaryOp):
 
 
 class NegateOp(UnaryOp):
+    """`-x`."""
+
     name = "core.negate"
     evaluate = staticmethod(np.negative)
     on_sizes = operator.neg
@@ -197,6 +207,8 @@ class _StepOp(UnaryOp):
 
 
 class FloorOp(_StepOp):
+    """Rounds down."""
+
     name = "core.floor"
     evaluate = staticmethod(np.floor)
 
@@ -209,6 +221,8 @@ class RoundOp(_StepOp):
 
 
 class SqrtOp(UnaryOp):
+    """The square root."""
+
     name = "core.sqrt"
     kinds, cost = "f", 8
     evaluate = staticmethod(np.sqrt)

@@ -18,33 +18,45 @@ class _ComparisonOp(PointwiseOp):
 
 
 class EqualOp(_ComparisonOp):
+    """`x == y`, as bool."""
+
     name = "core.equal"
     evaluate = staticmethod(np.equal)
 
 
 class LessOp(_ComparisonOp):
+    """`x < y`, as bool."""
+
     name = "core.less"
     evaluate = staticmethod(np.less)
 
 
 class LessEqualOp(_ComparisonOp):
+    """`x <= y`, as bool."""
+
     name = "core.less_equal"
     evaluate = staticmethod(np.less_equal)
 
 
 class AndOp(BinaryOp):
+    """`x & y`."""
+
     name = "core.and"
     kinds = "iub"
     evaluate = staticmethod(np.bitwise_and)
 
 
 class OrOp(BinaryOp):
+    """The bits that are set in either."""
+
     name = "core.or"
     kinds = "iub"
     evaluate = staticmethod(np.bitwise_or)
 
 
 class XorOp(BinaryOp):
+    """`x ^ y`."""
+
     name = "core.xor"
     kinds = "iub"
     evaluate = staticmethod(np.bitwise_xor)

@@ -30,6 +30,8 @@ class ReduceOp(TensorOp):
 
 
 class ReduceSumOp(ReduceOp, LinearOp):
+    """Sums over `axes`, which must rise, and which the result lacks."""
+
     name = "core.reduce_sum"
     precision = Precision.FULL
     combine = "sum"

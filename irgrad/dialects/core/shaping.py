@@ -76,6 +76,8 @@ class StopGradientOp(ViewOp, ConstantOp):
 
 
 class ReshapeOp(ViewOp, LinearOp):
+    """The same elements, in row-major order."""
+
     name = "core.reshape"
 
     @staticmethod
@@ -368,6 +370,8 @@ class FlipOp(ViewOp, LinearOp):
 
 
 class ConcatOp(LinearOp):
+    """Joins its operands along `axis`."""
+
     name = "core.concat"
     takes_halves = True
     vectorize = classmethod(with_batch_axis)

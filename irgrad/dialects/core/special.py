@@ -43,6 +43,8 @@ class _SeriesOp(UnaryOp):
 
 
 class ErfinvOp(_SeriesOp):
+    """The inverse of `erf`."""
+
     name = "core.erfinv"
     scalar = staticmethod(approximations.erfinv)
 
@@ -52,6 +54,8 @@ class ErfinvOp(_SeriesOp):
 
 
 class LgammaOp(_SeriesOp):
+    """The logarithm of the absolute value of the gamma function."""
+
     name = "core.lgamma"
     scalar = staticmethod(gamma.lgamma)
 

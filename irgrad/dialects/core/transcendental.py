@@ -15,6 +15,8 @@ class _ElementaryOp(UnaryOp):
 
 
 class ExpOp(_ElementaryOp):
+    """`e ** x`."""
+
     name = "core.exp"
     precision = Precision.FULL
     evaluate, scalar = staticmethod(np.exp), staticmethod(approximations.exp)
@@ -25,6 +27,8 @@ class ExpOp(_ElementaryOp):
 
 
 class Expm1Op(_ElementaryOp):
+    """`exp(x) - 1`, accurate near 0."""
+
     name = "core.expm1"
     precision = Precision.FULL
     evaluate, scalar = staticmethod(np.expm1), staticmethod(approximations.expm1)
@@ -35,6 +39,8 @@ class Expm1Op(_ElementaryOp):
 
 
 class LogOp(_ElementaryOp):
+    """The natural logarithm."""
+
     name = "core.log"
     precision = Precision.FULL
     evaluate, scalar = staticmethod(np.log), staticmethod(approximations.log)
@@ -45,6 +51,8 @@ class LogOp(_ElementaryOp):
 
 
 class Log1pOp(_ElementaryOp):
+    """`log(1 + x)`, accurate near 0."""
+
     name = "core.log1p"
     precision = Precision.FULL
     evaluate, scalar = staticmethod(np.log1p), staticmethod(approximations.log1p)
@@ -55,6 +63,8 @@ class Log1pOp(_ElementaryOp):
 
 
 class SinOp(_ElementaryOp):
+    """The sine, of radians."""
+
     name = "core.sin"
     evaluate, scalar = staticmethod(np.sin), staticmethod(approximations.sin)
 
@@ -64,6 +74,8 @@ class SinOp(_ElementaryOp):
 
 
 class CosOp(_ElementaryOp):
+    """The cosine, of radians."""
+
     name = "core.cos"
     evaluate, scalar = staticmethod(np.cos), staticmethod(approximations.cos)
 
@@ -73,6 +85,8 @@ class CosOp(_ElementaryOp):
 
 
 class TanhOp(_ElementaryOp):
+    """The hyperbolic tangent."""
+
     name = "core.tanh"
     evaluate, scalar = staticmethod(np.tanh), staticmethod(approximations.tanh)
 
@@ -82,6 +96,8 @@ class TanhOp(_ElementaryOp):
 
 
 class ErfOp(_ElementaryOp):
+    """The error function."""
+
     name = "core.erf"
     scalar = staticmethod(approximations.erf)
 
