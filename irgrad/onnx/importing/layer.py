@@ -82,7 +82,9 @@ class ImportedLayer(Layer):
         key = _free_key(owner, last.replace(".", "_"))
         name, first = names.generate(weight.name), Assign(array).sample
         if weight.kind == "buffer":
-            owner.register_buffer(key, declare(Tensor(name, weight.spec, persistable=True), first))
+            owner.register_buffer(
+                key, declare(Tensor.named(name, weight.spec, persistable=True), first)
+            )
         else:
             parameter = Parameter(name, weight.spec, weight.kind == "trained")
             owner.add_parameter(key, declare(parameter, first))
