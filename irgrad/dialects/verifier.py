@@ -26,10 +26,22 @@ from irgrad.dialects.op import Op, TensorOp
 from irgrad.dialects.specs import ScalarSpec, spec_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
 
+_UPSTREAM = ("arith", "cf", "linalg", "math", "scf", "tensor")
+
 
 def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = None) -> None:
     """Raises an `IRError` for the first fault. `places` serve the ops with no location."""
-    _Verifier(places or {}).verify_module(module)
+    if is_converted(module):
+        module.verify()
+    else:
+        _Verifier(places or {}).verify_module(module)
+
+
+def is_converted(module: ModuleOp) -> bool:
+    """Whether `convert-to-linalg` has written it. The reader of text knows none of its ops."""
+    blocks = (block for op in module.ops for region in op.regions for block in region.blocks)
+    firsts = (block.first_op for block in blocks if block.first_op is not None)
+    return any(op.dialect_name() in _UPSTREAM and not isinstance(op, Op) for op in firsts)
 
 
 def verify_after(pass_name: str, module: ModuleOp) -> None:

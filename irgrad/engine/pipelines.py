@@ -14,6 +14,7 @@ from irgrad.codegen.ptx.emit_ptx import EmitPTX
 from irgrad.dialects import make_context
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.plugins import load_plugins
+from irgrad.dialects.verifier import is_converted
 from irgrad.passes.autodiff import Autodiff
 from irgrad.passes.average_gradients import AverageGradients
 from irgrad.passes.decompose import Decompose
@@ -25,7 +26,9 @@ from irgrad.passes.inline import Inline
 from irgrad.passes.join_pads import JoinPads
 from irgrad.passes.join_products import JoinProducts
 from irgrad.passes.layout import Layout
+from irgrad.passes.lift_parameters import LiftParameters
 from irgrad.passes.mixed_precision import MixedPrecision
+from irgrad.passes.name_sizes import NameSizes
 from irgrad.passes.narrow_factors import NarrowFactors
 from irgrad.passes.overlap_collectives import OverlapCollectives
 from irgrad.passes.pack_weights import PackWeights
@@ -40,6 +43,7 @@ from irgrad.passes.simplify import Simplify
 from irgrad.passes.specialize import Specialize
 from irgrad.passes.split_reductions import SplitReductions
 from irgrad.passes.targets import GPUS
+from irgrad.passes.to_linalg import ConvertToLinalg
 from irgrad.passes.vectorize import Vectorize
 from irgrad.passes.winograd import Winograd
 from irgrad_runtime.forks import fork_safe_lock
@@ -57,6 +61,7 @@ PASSES: dict[str, type[ModulePass]] = {
         Inline,
         Decompose,
         Specialize,
+        NameSizes,
         Simplify,
         JoinPads,
         JoinProducts,
@@ -76,6 +81,8 @@ PASSES: dict[str, type[ModulePass]] = {
         ShareKernels,
         EmitLLVM,
         EmitPTX,
+        LiftParameters,
+        ConvertToLinalg,
     )
 }
 
@@ -185,4 +192,6 @@ def without_collecting() -> Iterator[None]:
 def run_passes(module: ModuleOp, passes: Iterable[ModulePass]) -> None:
     context = make_context()
     for each in passes:
+        if is_converted(module):
+            raise IRError(f"{each.name} cannot follow convert-to-linalg, which must come last")
         each.apply(context, module)

@@ -103,14 +103,17 @@ def unpack_model(saved: Saved) -> tuple[Program, list[str]]:
     return program, interface.inputs
 
 
-def write_file(path: Path, saved: Saved) -> None:
+def write_with(path: Path, write: atomic.Writer) -> None:
     atomic.make_folder(path.parent)
-    atomic.replace_file(path, saved.write)
+    atomic.replace_file(path, write)
+
+
+def write_file(path: Path, saved: Saved) -> None:
+    write_with(path, saved.write)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    atomic.make_folder(path.parent)
-    atomic.replace_file(path, lambda draft: draft.write_bytes(content))
+    write_with(path, lambda draft: draft.write_bytes(content))
 
 
 def write_folder(folder: Path, tensors: Mapping[str, np.ndarray]) -> None:

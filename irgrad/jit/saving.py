@@ -24,11 +24,19 @@ def save(
     Without `input_spec`, it must be converted, and have a spec of its own or have been called.
     """
     reject(**configs)
+    saving.write_file(file_for(path, "inference"), pack_layer(layer, input_spec, "jit.save"))
+
+
+def pack_layer(layer: Any, input_spec: Sequence[Any] | None, caller: str) -> saving.Saved:
+    """The model that `save` writes. Errors name `caller`."""
     require_callable(layer=layer)
-    file, call = file_for(path, "inference"), _signature(layer, checked_specs(input_spec))
+    if (call := _signature(layer, checked_specs(input_spec))) is None:
+        raise ValueError(f"{caller} needs an input_spec, or a converted function that has run")
     with evaluating(_layers_of(layer)), enable_grad():
         recording = record_for(layer, call, copies_results=True)
-    saving.write_file(file, _packed(recording))
+    if not recording.concrete_program.outputs:
+        raise ValueError(f"{caller} needs a function that returns at least one tensor")
+    return _packed(recording)
 
 
 def load(path: PathLike, **configs: Any) -> TranslatedLayer:
@@ -40,15 +48,13 @@ def load(path: PathLike, **configs: Any) -> TranslatedLayer:
     return TranslatedLayer(program, inputs, saved.select(specs))
 
 
-def _signature(layer: Any, specs: list[Any] | None) -> tuple:
+def _signature(layer: Any, specs: list[Any] | None) -> tuple | None:
     function = layer.forward if isinstance(layer, Layer) else layer
     if specs is None and isinstance(function, StaticFunction):
         if function.input_spec is None and function.latest is not None:
             return function.latest.signature
         specs = function.input_spec
-    if specs is None:
-        raise ValueError("jit.save needs an input_spec, or a converted function that has run")
-    return tuple(specs), {}
+    return None if specs is None else (tuple(specs), {})
 
 
 def _layers_of(saved: Any) -> list[Layer]:
@@ -61,8 +67,6 @@ def _packed(recording: Recording) -> saving.Saved:
     """The outer tensors that the recording uses become the parameters of a program."""
     captured, program = recording.captured, Program()
     traced = recording.concrete_program
-    if not traced.outputs:
-        raise ValueError("jit.save needs a function that returns at least one tensor")
     recorder = program.recorder
     outer = [*recording.state_tensors(), *captured.implicit]
     feeds = [recorder.add_input(x.name, x.spec) for x in traced.inputs]

@@ -103,7 +103,7 @@ class ScatterAddOp(LinearOp):
         return rows.emitter.full(shape, 0, rows.dtype) if 0 in indices.shape else None
 
 
-def _least(dtype: np.dtype) -> float:
+def least_of(dtype: np.dtype) -> float:
     return -np.inf if kind_of(dtype) == "f" else np.iinfo(dtype).min
 
 
@@ -119,7 +119,7 @@ class ScatterMaxOp(TangentOp):
 
     @staticmethod
     def evaluate(rows: np.ndarray, indices: np.ndarray, *, batch: int, shape: Axes) -> np.ndarray:
-        table = np.full(shape, _least(rows.dtype), rows.dtype)
+        table = np.full(shape, least_of(rows.dtype), rows.dtype)
         np.maximum.at(table, _places(shape, indices, batch), rows)
         return table
 
@@ -135,7 +135,7 @@ class ScatterMaxOp(TangentOp):
 
     @staticmethod
     def fold(rows: Value, indices: Value, *, batch: int, shape: Sizes) -> Value | None:
-        least = _least(rows.dtype)
+        least = least_of(rows.dtype)
         return rows.emitter.full(shape, least, rows.dtype) if 0 in indices.shape else None
 
 
