@@ -187,7 +187,7 @@ def _add_product(a: Value, b: Value, total: Value) -> Value:
 
 def _matmul(writer: Tensors, result: TensorSpec, a: Value, b: Value) -> Value:
     zeros = writer.full(result.shape, 0, result.dtype)
-    if result.rank == 2 and result.is_float:
+    if result.rank == 2 and result.is_float and 0 not in a.shape + b.shape:
         return writer.add(linalg.MatmulOp([a.ref, b.ref], [zeros.ref], [zeros.ref.type]), result)
     *batch, row, column, term = loop_indices(result.rank + 1)
     reads = [(a, (*batch, row, term)), (b, (*batch, term, column))]

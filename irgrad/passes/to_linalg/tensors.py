@@ -109,6 +109,8 @@ class Tensors(Translator):
 
         It gives the new element of `result`. The indices that `at` lacks are reduced over.
         """
+        if 0 in space:
+            return result
         loops, scalars = loop_indices(len(space)), self.scalars
         mapped = [(x, index) for x, index in reads if x.splat is None and _is_affine(index)]
         bounded = {size for _, index in (*mapped, (result, at)) for size in index}
