@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-gpu bench docs lint clean
+.PHONY: run test test-gpu fuzz bench docs lint clean
 
 run: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
@@ -14,6 +14,10 @@ test: $(VENV)/.has-test $(VENV)/.has-examples
 
 test-gpu: $(VENV)/.has-test $(VENV)/.has-examples
 	$(BIN)/pytest -m gpu -rs
+
+SEEDS ?= 0 20000
+fuzz: $(VENV)/.has-test
+	cd tests && ../$(BIN)/python -m fuzz $(SEEDS) --reduce ../build/faults
 
 BENCHMARKS ?= training eager convolutions breadth
 bench: $(VENV)/.has-peers

@@ -3,6 +3,7 @@ import tempfile
 
 import pytest
 from gpu.simulator import simulated
+from guard_pages import guard_buffers
 from hypothesis import settings
 
 from irgrad_runtime.cuda.driver import count_devices
@@ -19,6 +20,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--simulate", action="store_true", help="run GPU tests on the simulator")
+    parser.addoption("--guard", action="store_true", help="put guard pages around kernels' buffers")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def guarded_on_request(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("guard"):
+            guard_buffers(patch)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -19,9 +19,16 @@ import numpy as np
 from irgrad.dialects.batching import AXIS_ATTRIBUTES, lift, with_batch_axis
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.extents import Extent, Size
-from irgrad.dialects.op import Attrs, TensorOp, evaluate_quietly
-from irgrad.dialects.specs import Shape, TensorSpec, common_shape, require_kind, require_same_dtype
-from irgrad.dialects.value import NumpyEmitter, Value
+from irgrad.dialects.op import Attrs, TensorOp, evaluate_quietly, needs_widening
+from irgrad.dialects.specs import (
+    Shape,
+    TensorSpec,
+    common_shape,
+    require_kind,
+    require_same_dtype,
+    widened,
+)
+from irgrad.dialects.value import NumpyEmitter, Value, with_known_sizes
 
 Partial: TypeAlias = Value | float | Callable[[Value], Value] | None
 """A factor, a linear function that applies one (such as a mask), or None for zero."""
@@ -163,6 +170,16 @@ class CompositeOp(TangentOp):
     @staticmethod
     def definition(*operands: Any, **attrs: Any) -> Value:
         raise NotImplementedError
+
+    @classmethod
+    def expand(cls, *operands: Value, **attrs: Any) -> Value:
+        """Its definition, which on half-precision operands works in float32."""
+        if not needs_widening(cls, operands):
+            return cls.definition(*operands, **attrs)
+        spec = cls.infer(*(x.spec for x in operands), **with_known_sizes(attrs))
+        assert spec is not None
+        wide = (x.astype(widened(x.dtype)) for x in operands)
+        return cls.definition(*wide, **attrs).astype(spec.dtype)
 
     @classmethod
     def evaluate(cls, *operands: np.ndarray, **attrs: Any) -> np.ndarray:

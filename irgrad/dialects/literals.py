@@ -61,6 +61,11 @@ def literal_key(literal: Any) -> Hashable:
     return literal
 
 
+def is_plus_zero(number: Any) -> bool:
+    """Whether all its bits are clear, as those of -0.0 are not."""
+    return literal_key(number) in (0, literal_key(0.0))
+
+
 def print_literal(printer: Printer, literal: Any) -> None:
     match literal:
         case bool():

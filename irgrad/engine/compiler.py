@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import sys
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
@@ -117,6 +118,8 @@ class _Specialization:
             return None
         values = [sizes[name] for name in self.manifest.symbols]
         arena, touched, *others = self._resolve(*values)
+        if touched > sys.maxsize:  # generated code counts bytes in 64 bits
+            raise MemoryError(f"inputs of shapes {shapes} would need {touched:.3g} bytes")
         pending = iter(others)
         results = [(tuple(islice(pending, spec.rank)), spec.dtype) for spec in self.results]
         return Extents(np.array(values, np.int64), arena, results, touched)

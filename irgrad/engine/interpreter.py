@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from irgrad.dialects import extents
+from irgrad.dialects.builder import Builder
 from irgrad.dialects.control import CustomGradientOp, HostCallOp, IfOp, LoopOp
 from irgrad.dialects.control.custom import run_on_host
 from irgrad.dialects.control.loops import count_rows
@@ -28,16 +29,30 @@ from irgrad.dialects.functions import (
     require_parameter,
 )
 from irgrad.dialects.kernel import CodeOp, LaunchOp, RequireOp, SizeOp
-from irgrad.dialects.op import TensorOp, evaluate_quietly
-from irgrad.dialects.specs import TensorSpec, spec_of, type_of
+from irgrad.dialects.op import Attrs, TensorOp, copy_op, evaluate_quietly
+from irgrad.dialects.specs import SIZE_SPEC, TensorSpec, spec_of, type_of
 from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp, inputs_of
 from irgrad.engine.collectives import exchange
 from irgrad.engine.deferred import defer
 from irgrad.engine.kernel_interpreter import run_kernel
 from irgrad.passes.inline import count_inlined_ops
+from irgrad.passes.specialize import specialize
+
+UNFIT_SIZES = "the sizes are not as the specialized function assumes"
 
 Inspector = Callable[[Operation, Sequence[np.ndarray], Sequence[np.ndarray]], None]
 """Sees each op that has run, with its operands and its results."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How ops and kernels get their results. Tools that look for a fault put others here."""
+
+    evaluate: Callable[[type[TensorOp], Sequence[np.ndarray], Attrs], np.ndarray] = evaluate_quietly
+    launch: Callable[[LaunchOp, list[np.ndarray], dict[str, int]], list[np.ndarray]] = run_kernel
+
+
+PLAIN = Rules()
 
 
 def interpret(
@@ -46,6 +61,7 @@ def interpret(
     parameters: MutableMapping[str, np.ndarray] | None = None,
     func: str | None = None,
     inspect: Inspector | None = None,
+    rules: Rules = PLAIN,
 ) -> list[np.ndarray]:
     """Runs a function on its arguments and then its data ops, and returns fresh arrays.
 
@@ -55,7 +71,7 @@ def interpret(
     count_inlined_ops(function, functions, {}, ())
     parameters = {} if parameters is None else parameters
     written: dict[str, np.ndarray] = {}
-    results = _call(function, functions, inputs, ChainMap(written, parameters), inspect)
+    results = _call(function, functions, inputs, ChainMap(written, parameters), inspect, rules)
     results = [np.array(result, order="C") for result in results]
     parameters.update({name: np.array(value, order="C") for name, value in written.items()})
     return results
@@ -91,6 +107,7 @@ def _call(
     inputs: Sequence[np.ndarray],
     parameters: MutableMapping[str, np.ndarray],
     inspect: Inspector | None,
+    rules: Rules,
 ) -> list[np.ndarray]:
     require_inputs(function, inputs)
     declared = inputs_of(function)
@@ -100,9 +117,25 @@ def _call(
         raise ShapeError(
             f"@{function.sym_name.data} was specialized for other shapes than {shapes}"
         )
-    return _Activation(functions, parameters, sizes, inspect).run_block(
+    return _Activation(functions, parameters, sizes, inspect, rules).run_block(
         function.body.block, declared, inputs
     )
+
+
+def _foreseen_results(op: LoopOp, operands: Sequence[np.ndarray]) -> list[TensorSpec]:
+    """With no trip to show the sizes of its rows, a loop gets those that compiled code finds."""
+    builder = Builder(block := Block(arg_types=op.operand_types))
+    builder.insert(copy := copy_op(op, {}))
+    copy.operands = block.args
+    with builder.inside(block, before=copy):
+        for at, x in enumerate(operands):
+            if TensorSpec.of(x) == SIZE_SPEC:
+                copy.operands[at] = builder.full((), int(x), x.dtype).ref
+    builder.insert(ReturnOp(*copy.results))
+    function = FuncOp("loop", (block.arg_types, copy.result_types), Region(block))
+    specialize(function, list(map(TensorSpec.of, operands)))
+    specs = (spec_of(y) for y in function.function_type.outputs)
+    return [y.with_shape(n if isinstance(n, int) else OPEN for n in y.shape) for y in specs]
 
 
 @dataclass
@@ -113,6 +146,7 @@ class _Activation:
     parameters: MutableMapping[str, np.ndarray]
     sizes: dict[str, int]
     inspect: Inspector | None = None
+    rules: Rules = PLAIN
 
     def run_block(
         self, block: Block, names: Sequence[SSAValue], arrays: Sequence[np.ndarray]
@@ -124,7 +158,8 @@ class _Activation:
         for op in ops:
             try:
                 operands = [values[operand] for operand in op.operands]
-                later = defer(op, operands) if isinstance(op, TensorOp) else None
+                is_plain = isinstance(op, TensorOp) and self.rules is PLAIN
+                later = defer(op, operands) if is_plain else None  # type: ignore[arg-type]
                 results: list[Any] = (
                     [later] if later else self._run(op, list(map(np.asarray, operands)))
                 )
@@ -163,7 +198,7 @@ class _Activation:
             case TensorOp():
                 return [self._evaluate(op, operands)]
             case LaunchOp():
-                return run_kernel(op, operands, self.sizes)
+                return self.rules.launch(op, operands, self.sizes)
             case CallOp():
                 return _call(
                     self.functions[op.callee.string_value()],
@@ -171,6 +206,7 @@ class _Activation:
                     operands,
                     self.parameters,
                     self.inspect,
+                    self.rules,
                 )
             case IfOp():
                 block = op.blocks[not operands[0]]
@@ -192,7 +228,7 @@ class _Activation:
     @staticmethod
     def _require(margin: int) -> list[np.ndarray]:
         if margin < 0:
-            raise ShapeError("the sizes are not as the specialized function assumes")
+            raise ShapeError(UNFIT_SIZES)
         return []
 
     def _evaluate(self, op: TensorOp, given: Sequence[np.ndarray]) -> np.ndarray:
@@ -203,7 +239,7 @@ class _Activation:
         if not spec.is_static or min(spec.shape, default=0) < 0:  # type: ignore[type-var,operator]
             raise ShapeError(f"cannot make a tensor of shape {list(spec.shape)}")
         type_of(spec)  # applies the limits on size
-        return evaluate_quietly(type(op), operands, attrs)
+        return self.rules.evaluate(type(op), operands, attrs)
 
     def _loop(self, op: LoopOp, operands: list[np.ndarray]) -> list[np.ndarray]:
         state, sliced = operands[: op.carried], operands[op.carried : op.own_operand_count]
@@ -220,11 +256,11 @@ class _Activation:
             if len(yielded) > op.carried:
                 trips.append(yielded[op.carried :])
         trips = trips[::-1] if op.reverse else trips
-        stacks = enumerate(op.results[op.carried :])
-        return [
-            *state,
-            *(self._stack([trip[at] for trip in trips], spec_of(y.type)) for at, y in stacks),
-        ]
+        specs = [spec_of(y.type) for y in op.results[op.carried :]]
+        if not trips and any(OPEN in spec.shape[1:] for spec in specs):
+            specs = _foreseen_results(op, operands)[op.carried :]
+        stacks = (self._stack([trip[at] for trip in trips], y) for at, y in enumerate(specs))
+        return [*state, *stacks]
 
     def _stack(self, rows: Sequence[np.ndarray], declared: TensorSpec) -> np.ndarray:
         known = (0 if size is OPEN else self._resolve(size) for size in declared.shape[1:])

@@ -25,20 +25,31 @@ from irgrad.dialects.op import evaluate_quietly
 from irgrad.dialects.specs import spec_of
 
 
+def _outside(sizes: Mapping[str, int]) -> Grid:
+    return Grid(indices={name: np.array(size) for name, size in sizes.items()})
+
+
+def start_results(
+    launch: LaunchOp, operands: Sequence[np.ndarray], sizes: Mapping[str, int]
+) -> list[np.ndarray]:
+    """A kernel's results before it has stored anything."""
+    outside, specs = _outside(sizes), [spec_of(result.type) for result in launch.results]
+    results = [np.zeros([int(outside(size)) for size in spec.shape], spec.dtype) for spec in specs]
+    if launch.attrs["inherits"]:
+        kept = min(operands[0].size, results[0].size)
+        results[0].reshape(-1)[:kept] = operands[0].reshape(-1)[:kept]
+    return results
+
+
 def run_kernel(
     launch: LaunchOp, operands: Sequence[np.ndarray], sizes: Mapping[str, int]
 ) -> list[np.ndarray]:
-    outside = Grid(indices={name: np.array(size) for name, size in sizes.items()})
-    specs = [spec_of(result.type) for result in launch.results]
-    results = [np.zeros([int(outside(size)) for size in spec.shape], spec.dtype) for spec in specs]
+    results = start_results(launch, operands, sizes)
     buffers: dict[SSAValue, np.ndarray] = {
         buffer: x.ravel().view(spec_of(buffer.type).dtype)
         for buffer, x in zip(launch.body.args, (*operands, *results), strict=True)
     }
-    if launch.attrs["inherits"]:
-        kept = min(operands[0].size, results[0].size)
-        results[0].reshape(-1)[:kept] = operands[0].reshape(-1)[:kept]
-    grid = outside.extend(list(launch.axes), launch.attrs["space"])
+    grid = _outside(sizes).extend(list(launch.axes), launch.attrs["space"])
     if 0 not in grid.shape:
         _run_block(launch.body, grid, buffers, {})
     return results

@@ -274,7 +274,7 @@ def _transpose(
     if (rule := type(op).tangent) is None:
         assert isinstance(op, CompositeOp)
         sources = [builder.call("core.identity", x) for x in operands]  # an operand may repeat
-        image = op.definition(*sources, **attrs)
+        image = op.expand(*sources, **attrs)
     else:
         sources = [builder.call("core.identity", operands[0])]  # it stands for the tangent
         image = rule(sources[0], *operands, **attrs, result=result)
@@ -321,6 +321,6 @@ def _tangent(builder: Builder, op: Operation, known: Mapping[SSAValue, Value]) -
         return rule(tangents[0], *operands, **attrs, result=result)
     assert isinstance(op, CompositeOp)
     mark = builder.last_op
-    image = op.definition(*operands, **attrs)
+    image = op.expand(*operands, **attrs)
     seeds = {x.ref: t for x, t in zip(operands, tangents, strict=True) if t is not None}
     return _push_forward(builder, builder.ops_after(mark), seeds.items()).get(image.ref)

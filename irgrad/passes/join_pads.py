@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from irgrad.dialects.builder import Builder
 from irgrad.dialects.core import AddOp, ConcatOp, PadOp
 from irgrad.dialects.dead_code import remove_dead
+from irgrad.dialects.literals import is_plus_zero
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.value import Value
 from irgrad.passes.preconditions import require_specialized
@@ -50,7 +51,7 @@ class _Pieces:
     @staticmethod
     def of(value: SSAValue) -> "_Pieces | None":
         pad = value.owner
-        if not isinstance(pad, PadOp) or str(pad.attrs["fill"]) not in ("0", "0.0"):
+        if not isinstance(pad, PadOp) or not is_plus_zero(pad.attrs["fill"]):
             return None
         (piece,), whole = pad.operands, pad.spec.shape
         shape = spec_of(piece.type).shape

@@ -7,7 +7,6 @@ import pytest
 from control_cases import CONTROL_CASES, repeat
 from differential import assert_close, build, with_gradient
 from op_cases import CASES, apply, floats
-from random_programs import random_program
 
 from irgrad.dialects.control import RegionOp, call_host, cond, custom_gradient
 from irgrad.dialects.errors import ShapeError
@@ -158,14 +157,6 @@ def test_an_empty_batch(case, size):
     module, flags = case.module(), [True] * len(case.inputs)
     got = vectorized(module, flags, size).interpret(*(x[None][:0] for x in case.inputs))
     assert_close(got, [y[None][:0] for y in module.interpret(*case.inputs)])
-
-
-@pytest.mark.parametrize("seed", [2, 4, 6])
-def test_random_programs_compiled(seed):
-    module, arrays = random_program(seed, control_flow=True)
-    flags = [at == 0 or (seed + at) % 3 > 0 for at in range(len(arrays))]
-    inputs = [examples(x) if flag else x for x, flag in zip(arrays, flags, strict=True)]
-    assert_close(vectorized(module, flags).compile()(*inputs), looped(module, inputs, flags))
 
 
 def test_a_branch_that_an_example_skips_cannot_fail_on_it():

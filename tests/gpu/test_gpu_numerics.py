@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from control_cases import CONTROL_CASES
 from differential import assert_close, build, check_compiled, symbolic, with_gradient
+from fuzz.checks import Trial
 from native import test_contractions, test_halves, test_math, test_ops
 from op_cases import CASES, describe
-from random_programs import random_program
 
 from irgrad.passes.schedule import panels
 
@@ -71,9 +71,9 @@ def test_conv(seed, cuda):
     test_contractions.test_conv(seed, cuda)
 
 
-@sampled("seed", range(100), 5)
+@sampled("seed", range(300), 10)
 def test_random_program(seed, cuda):
-    check_compiled(*random_program(seed), cuda)
+    Trial(seed).check([cuda])
 
 
 @sampled("choice", itertools.product(test_math.FUNCTIONS, ["float32", "float64"]), 7)
@@ -169,7 +169,7 @@ def test_the_same_bits_on_every_run():
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", range(10))
 def test_code_for_older_gpus(seed):
-    check_compiled(*random_program(seed), "cuda-sm75")
+    Trial(seed).check(["cuda-sm75"])
 
 
 @pytest.mark.gpu

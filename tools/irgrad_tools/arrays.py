@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.specs import TensorSpec, widened
+from irgrad.dialects.specs import BFLOAT16, TensorSpec, widened
 from irgrad.engine.saved import read_file
 from irgrad.ir import to_array
 
@@ -20,7 +20,9 @@ def read_array(argument: str, declared: TensorSpec, what: str) -> np.ndarray:
     """A `.npy` file, nested lists, or one number for all elements, as in `1.5` and `2x3=1.5`."""
     if argument.endswith(".npy"):
         with _reading(argument), open(argument, "rb") as stream:
-            return _native(np.lib.format.read_array(stream, allow_pickle=False))
+            array = _native(np.lib.format.read_array(stream, allow_pickle=False))
+        # NumPy saves bfloat16 as two bytes of no type.
+        return array.view(BFLOAT16) if (array.dtype, declared.dtype) == ("V2", BFLOAT16) else array
     sizes, _, elements = argument.rpartition("=")
     try:
         given = json.loads(re.sub(r"[^][,\s]+", _as_json, elements))

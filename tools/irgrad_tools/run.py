@@ -4,6 +4,7 @@ import argparse
 import re
 from collections import ChainMap
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -17,6 +18,8 @@ from irgrad.engine.interpreter import describe_input, require_input_count
 from irgrad.passes.inline import Inline
 from irgrad_tools.arrays import format_array, read_archive, read_array
 from irgrad_tools.cli import ToolParser, load_module, write_output
+from irgrad_tools.faults.reference import Call
+from irgrad_tools.faults.report import investigate
 
 _VALUES = """\
 A VALUE is one of:
@@ -36,20 +39,35 @@ def main(argv: Sequence[str] | None = None) -> int:
         (("--parameters",), "FILE", "parameters by name, from a .npz file or a saved one"),
     ):
         parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=help)
-    parser.add_argument("--interpret", action="store_true", help="run in NumPy, not compiled")
-    parser.add_argument("--time", action="store_true", help="also print the time of each kernel")
+    for flag, help in (
+        ("--interpret", "run in NumPy, not compiled"),
+        ("--time", "also print the time of each kernel"),
+        ("--bisect", "name the first pass or kernel that disagrees with the interpreter"),
+    ):
+        parser.add_argument(flag, action="store_true", help=help)
+    parser.add_argument(
+        "--reduce", type=Path, metavar="DIR", help="as --bisect, and save a small module there"
+    )
     return parser.run(_run, argv)
 
 
 def _run(options: argparse.Namespace) -> int:
     if options.interpret and (options.time or options.target):
         raise IRError("--time and --target are for compiled code, not for --interpret")
+    if (options.bisect or options.reduce) and (options.interpret or options.time):
+        raise IRError("--bisect and --reduce cannot go with --interpret or --time")
     module, model = load_module(options)
     name = find_function(module.op, options.func).sym_name.data
-    function = find_function(module.apply([Inline(name)]).op)  # it shows its callees' parameters
+    inlined = module.apply([Inline(name)]).op
+    function = find_function(inlined)  # it shows its callees' parameters
     inputs = _read_inputs(function, options.input)
     given = model.tensors if model else {}
     given |= _read_parameters(function, options.parameters, options.parameter)
+    if options.bisect or options.reduce:
+        own = {name: x for name, x in given.items() if name in parameters_of(function)}
+        verdict = investigate(Call(inlined, inputs, own), options.target or "host", options.reduce)
+        write_output(options.output, f"{verdict}\n")
+        return 0
     written: dict[str, np.ndarray] = {}
     times = []
     if options.interpret:

@@ -161,7 +161,7 @@ class BitcastOp(PointwiseOp):
 
     @staticmethod
     def partials(x: Value, *, dtype: np.dtype, result: Value) -> tuple[Partial, ...]:
-        return (1,)  # only a cast from a float type to itself has a gradient
+        return (1 if dtype == x.dtype else None,)
 
 
 def bad_index_message(index: int | str, limit: int | str) -> str:

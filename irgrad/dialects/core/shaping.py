@@ -228,8 +228,9 @@ class SumToOp(LinearOp):
 
     @staticmethod
     def vectorize(size: Any, x: Value, *, shape: Sizes) -> Value:
-        added = range(1, x.rank - len(shape))
-        return (x.sum(added) if added else x).sum_to((size, *shape))
+        added = (1,) * (x.rank - 1 - len(shape))
+        sums = x.sum_to((size, *added, *shape))  # in one op, so that a half is rounded once
+        return sums.reshape((size, *shape)) if added else sums
 
     @staticmethod
     def fold(x: Value, *, shape: Sizes) -> Value | None:

@@ -31,7 +31,7 @@ class Atan2Op(BinaryOp):
         return across / square / size, -up / square / size
 
 
-class _SeriesOp(UnaryOp):
+class SeriesOp(UnaryOp):
     """NumPy lacks it, so the interpreter runs its `scalar` rule."""
 
     kinds, cost = "f", 300
@@ -42,7 +42,7 @@ class _SeriesOp(UnaryOp):
         return cls.scalar(NumpyEmitter().wrap(x), **attrs).ref
 
 
-class ErfinvOp(_SeriesOp):
+class ErfinvOp(SeriesOp):
     """The inverse of `erf`."""
 
     name = "core.erfinv"
@@ -53,7 +53,7 @@ class ErfinvOp(_SeriesOp):
         return ((result * result).exp() * (math.sqrt(math.pi) / 2),)
 
 
-class LgammaOp(_SeriesOp):
+class LgammaOp(SeriesOp):
     """The logarithm of the absolute value of the gamma function."""
 
     name = "core.lgamma"
@@ -64,7 +64,7 @@ class LgammaOp(_SeriesOp):
         return (x.emitter.emit(PolygammaOp, x, order=0),)
 
 
-class PolygammaOp(_SeriesOp):
+class PolygammaOp(SeriesOp):
     """Derivative number `order + 1` of `lgamma`."""
 
     name = "core.polygamma"

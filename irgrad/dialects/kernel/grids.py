@@ -65,7 +65,8 @@ class Grid:
             return getattr(terms[0], combine)(tuple(axes[kept:]), initial=nothing)
         wide = np.float64 if kind_of(dtype) == "f" else dtype
         labelled = [part for term in terms for part in (term.astype(wide), axes)]
-        return np.asarray(np.einsum(*labelled, axes[:kept], optimize=True)).astype(dtype)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.einsum(*labelled, axes[:kept], optimize=True)).astype(dtype)
 
     def running_sum(self, terms: np.ndarray, count: int) -> np.ndarray:
         """Sums `terms` in order over the last `count` axes, and gives each total on the way."""

@@ -25,7 +25,7 @@ from irgrad.dialects.kernel import (
 from irgrad.dialects.kernel.grids import identity
 from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.kernel.scans import running_dtype
-from irgrad.dialects.literals import literal_key
+from irgrad.dialects.literals import is_plus_zero, literal_key
 from irgrad.dialects.op import OPS, Op, TensorOp
 from irgrad.dialects.specs import BOOL, INT64, ScalarSpec, Shape, type_of, widened
 from irgrad.passes.estimates import typical
@@ -267,7 +267,7 @@ class KernelWriter:
             if inside is None or (
                 isinstance(element.owner, LoadOp)
                 and element.owner.guard is both
-                and op.attrs["fill"] == 0
+                and is_plus_zero(op.attrs["fill"])
             ):
                 return element
             return self._emit(

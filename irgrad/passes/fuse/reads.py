@@ -10,6 +10,7 @@ from irgrad.dialects.extents import Size, axes, data_symbols
 from irgrad.dialects.families import Index, PointwiseOp, ViewOp
 from irgrad.dialects.kernel import AddRowsOp, FoldOp, MapOp, PairsOp
 from irgrad.dialects.kernel.maps import apply_map, bind
+from irgrad.dialects.literals import is_plus_zero
 from irgrad.dialects.op import TensorOp
 from irgrad.dialects.specs import Shape, TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, is_update
@@ -50,9 +51,7 @@ def inherits(op: Operation) -> bool:
             and op.attrs["within"] in ((), ((index[0], old[0]),) if index else ())
         )
         return (
-            keeps_rows
-            and bool(data_symbols(*old[:1], *new[:1]))
-            and str(op.attrs["fill"]) in ("0", "0.0", "False")
+            keeps_rows and bool(data_symbols(*old[:1], *new[:1])) and is_plus_zero(op.attrs["fill"])
         )
     return isinstance(op, core.ScatterSetOp | AddRowsOp) and has_checked_indices(op)
 

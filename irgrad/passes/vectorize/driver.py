@@ -119,7 +119,7 @@ class _Sweep:
     def _through_definition(self, op: CompositeOp, operands: Sequence[Value]) -> list[Value]:
         def define(*arguments: Value) -> list[Value]:
             own, attrs = op.unpack(arguments)
-            return [op.definition(*own, **attrs)]
+            return [op.expand(*own, **attrs)]
 
         body = trace(self.builder, [spec_of(x.type) for x in op.operands], define)
         return self.run(body.block, operands)

@@ -1,0 +1,1 @@
+"""The differential fuzzer. docs/testing.md says how to run it."""

@@ -1,0 +1,54 @@
+"""One small case for each kind of fault that the fuzzer has found."""
+
+import ml_dtypes
+import numpy as np
+from differential import assert_close, build
+
+from irgrad.dialects.control import loop
+
+
+def test_padding_keeps_the_sign_of_zero():
+    x = np.ones(3, "float32")
+    (y,) = build(lambda x: x.pad((1,), (0,), -0.0), x).compile()(x)
+    assert np.signbit(y).tolist() == [True, False, False, False]
+
+
+def test_no_gradient_passes_a_bitcast_between_the_halves():
+    x = np.ones(3, ml_dtypes.bfloat16)
+    module = build(lambda x: x.bitcast(np.dtype("float16")), x).apply("autodiff")
+    assert_close(module.interpret(x, np.ones(3, "float16"), func="f_grad")[1:], [x - x])
+
+
+def test_a_batched_sum_to_rounds_a_half_once():
+    x = np.array([[2048, -2048], [1, 0]], "float16")
+    module = build(lambda x: x.sum_to((1,)), x).apply("vectorize")
+    assert module.interpret(x[None], func="f_batched")[0].tolist() == [[1]]
+
+
+def test_a_composite_of_halves_is_batched_and_differentiated_in_float32():
+    def normalize(x):
+        ones = x.sum([0]).full_like(1)
+        return x.emitter.call("nn.batch_norm", x, *[ones] * 4, axis=1, epsilon=0.0)
+
+    x = np.array([[300], [-300], [600], [-600]], "float16")  # their squares overflow
+    seed, module = np.array([[64], [0], [0], [0]], "float16"), build(normalize, x)
+    batched = module.apply("vectorize").interpret(x[None], func="f_batched")
+    assert_close([batched[0][0]], module.interpret(x))
+    for mode in ("reverse", "forward"):
+        narrow, wide = (
+            build(normalize, x.astype(dtype))
+            .apply(f"autodiff{{mode={mode} into=g}}")
+            .interpret(x.astype(dtype), seed.astype(dtype), func="g")
+            for dtype in ("float16", "float32")
+        )
+        assert_close(narrow, [y.astype("float16") for y in wide])
+
+
+def test_a_loop_with_no_trip_knows_the_open_sizes_of_its_rows():
+    def sum_of_states(x, rows):
+        return loop(x.emitter, lambda state, _: [state + 1, state], [x], [rows])[1].sum([0])
+
+    x, rows = np.ones(3), np.ones(0)
+    module = build(sum_of_states, x, rows, open_axes=[(0, 0)])
+    for run in (module.interpret, module.compile()):
+        assert_close(run(x, rows), [np.zeros(3)])
