@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from numbers import Integral
@@ -119,8 +120,10 @@ class Program:
 
         forms = {"text/plain": str(self)}
         with suppress(ImportError):
-            parts = "".join(f"<div>{part}</div>" for part in to_svgs(self.to_module()))
-            forms["text/html"] = f'<div style="max-height: 40em; overflow: auto">{parts}</div>'
+            # All of a notebook's pictures share one page, where ids must differ.
+            svgs = to_svgs(self.to_module(), f"g{os.urandom(4).hex()}")
+            if parts := "".join(f"<div>{svg}</div>" for svg in svgs):
+                forms["text/html"] = f'<div style="max-height: 40em; overflow: auto">{parts}</div>'
         return forms
 
 

@@ -112,3 +112,34 @@ def test_names_stay_text(tmp_path):
         subprocess.run([compiler, *STRICT, "main.c", "odd.o", "-pthread"], cwd=tmp_path, check=True)
         printed = subprocess.check_output(tmp_path / "a.out", text=True)
         assert r"'class!' is [4], '7' is [0], '' is [0], '\xe9%s%n\x00' is [0]" in printed
+
+
+@needs("cc")
+def test_a_call_fits_in_the_stack_that_the_header_asks_for(tmp_path):
+    module, ones = ir.Module(), (1, 1)
+    with module.function() as f:
+        x, w = f.argument([1, 64, 56, 56]), f.constant(np.ones((64, 64, 3, 3), "float32"))
+        f.returns(f.op("core.conv", x, w, stride=ones, low=ones, high=ones, dilation=ones))
+    code, header = build_object(module.op, "m", {})
+    (tmp_path / "m.o").write_bytes(code)
+    (tmp_path / "main.c").write_text(
+        header
+        + """#include <pthread.h>
+        static float x[64 * 56 * 56];
+        static irgrad_workspace work;
+        static m_outputs out;
+        static void *call(void *in) { return m_run(&work, in, &out) ? 0 : in; }
+        int main(void) {
+          m_inputs in = {x, {1, 64, 56, 56}};
+          pthread_attr_t small;
+          pthread_t thread;
+          pthread_attr_init(&small);
+          pthread_attr_setstacksize(&small, m_stack_bytes);
+          pthread_attr_setguardsize(&small, 1 << 22);
+          pthread_create(&thread, &small, call, &in);
+          pthread_join(thread, 0);
+          return !out.output_0_data;
+        }"""
+    )
+    subprocess.run(["cc", "main.c", "m.o", "-lm", "-pthread"], cwd=tmp_path, check=True)
+    assert subprocess.run(tmp_path / "a.out", check=False).returncode == 0

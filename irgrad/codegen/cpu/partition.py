@@ -6,7 +6,7 @@ LINES_PER_PART = 600
 """A smaller part would take longer to set up than to compile."""
 
 _KERNEL = re.compile(r"^define internal (void @kernel\d+\(.*\)).*\n(?:[^}].*\n)*}\n", re.MULTILINE)
-_SHARED = re.compile(r"^(?:target|declare|attributes) .*\n", re.MULTILINE)
+SHARED_LINES = re.compile(r"^(?:target|declare|attributes) .*\n", re.MULTILINE)
 
 
 def partition(source: str, most: int) -> list[str]:
@@ -16,7 +16,7 @@ def partition(source: str, most: int) -> list[str]:
     if count < 2:
         return [source]
     step = _KERNEL.sub("", source)
-    parts = [[step], *(["".join(_SHARED.findall(step))] for _ in range(1, count))]
+    parts = [[step], *(["".join(SHARED_LINES.findall(step))] for _ in range(1, count))]
     weights = [step.count("\n"), *[0] * (count - 1)]
     for kernel in sorted(kernels, key=lambda kernel: -kernel[0].count("\n")):
         lightest = weights.index(min(weights))

@@ -8,6 +8,7 @@ from string import Template
 
 import numpy as np
 
+from irgrad.codegen.cpu.partition import SHARED_LINES
 from irgrad.codegen.llvm import Function
 from irgrad.codegen.standalone.header import write_header
 from irgrad.codegen.standalone.processors import write_processor_check
@@ -22,7 +23,6 @@ MAX_EMBEDDED_BYTES = 2**30
 STACK_MARGIN = 2**15
 """For spilled registers and the C library."""
 
-_SHARED = re.compile(r"^(?:target|declare|attributes) .*\n?", re.MULTILINE)
 _STACK = re.compile(r"alloca (\w+), i64 (\d+)")
 
 
@@ -54,8 +54,8 @@ def write_model(
         + attempt.finish("unreachable"),
     ]
     code = "\n".join(parts)
-    shared = dict.fromkeys(map(str.strip, _SHARED.findall(code)))
-    source = "\n".join([*shared, _SHARED.sub("", code), *constants.definitions()])
+    shared = dict.fromkeys(SHARED_LINES.findall(code))
+    source = "\n".join([*shared, SHARED_LINES.sub("", code), *constants.definitions()])
     return source, write_header(name, target.name, inputs, outputs, _count_stack(code))
 
 

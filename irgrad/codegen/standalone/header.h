@@ -48,7 +48,10 @@ typedef struct ${name}_outputs {
 $outputs
 } ${name}_outputs;
 
-/* Many threads may call it at once, each with its own workspace and $stack_kib KiB of free stack. */
+/* How much of its thread's stack a call may take. */
+enum { ${name}_stack_bytes = $stack_bytes };
+
+/* Many threads may call it at once, each with its own workspace. */
 irgrad_status ${name}_run(
     irgrad_workspace *workspace, const ${name}_inputs *inputs, ${name}_outputs *outputs);
 

@@ -28,7 +28,7 @@ def write_header(
         target=target,
         inputs=_fields(inputs, "input", "const "),
         outputs=_fields(outputs, "output", ""),
-        stack_kib=stack_bytes // 1024,
+        stack_bytes=stack_bytes,
         version=model.VERSION,
         message_bytes=model.MESSAGE_BYTES,
         max_threads=pool.MAX_THREADS,
