@@ -13,12 +13,13 @@ from functools import partial
 
 from irgrad.codegen.body import write_index
 from irgrad.codegen.cpu.products import ProductWriter
-from irgrad.codegen.cpu.vectors import Span
+from irgrad.codegen.cpu.vectors import LINE_BYTES, Span
 from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.dialects import extents
 from irgrad.dialects.extents import Size, product, stride
 from irgrad.dialects.kernel import AccessOp, LoadOp, LoopOp, StoreOp
 from irgrad.dialects.value import Value
+from irgrad.passes.estimates import typical
 
 PREFETCH_DISTANCE = 128
 """In bytes along the rows of a transposed factor, which is where the coming tiles read."""
@@ -43,6 +44,9 @@ class TileWriter(ProductWriter):
         depth, over = launch.attrs["depth"], self.loop.attrs["over"]
         self.sums = self.scratch(
             self.width * self.height * (product(self.tile_counts) if depth else 1)
+        )
+        self.is_streamed = self.streamed.buffer.index in launch.attrs["prefetch"] and (
+            self.streamed.buffer is not self.reused.buffer
         )
         self.panel_shape = (depth or over[0], *over[1:])
         self.panel = (
@@ -115,14 +119,33 @@ class TileWriter(ProductWriter):
     def _streamed_row(self) -> Ref:
         return self.address(self.streamed, self.symbols | {self.columns.name: self.first_column})
 
-    def _panel_row(self) -> Ref:
-        assert self.panel is not None
+    def _terms_so_far(self, times: int) -> Integer:
+        """How many steps of the current block of the sum are done, times a factor."""
         symbols = self.symbols | {"first": self.summed[0].start}
         first, *others = (extents.symbol(name) for name in self.loop.axes)
         position = extents.flatten((first - extents.symbol("first"), *others), self.panel_shape)
-        return self.function.offset(
-            self.panel, self.element, write_index(self.function, position * self.width, symbols)
-        )
+        return write_index(self.function, position * times, symbols)
+
+    def _panel_row(self) -> Ref:
+        assert self.panel is not None
+        return self.function.offset(self.panel, self.element, self._terms_so_far(self.width))
+
+    def _prefetch_next_panel(self) -> None:
+        """Each tile asks for a share of it, so that memory is busy all the while that they sum."""
+        function, row_bytes = self.function, self.width * self.dtype.itemsize
+        share = -(-row_bytes // typical(product(self.tile_counts)))
+        terms = self.index(product(self.panel_shape))
+        first = {span.name: span.start for span in self.summed}
+        start = self.address(self.streamed, self.symbols | first | {self.columns.name: 0})
+        if self.launch.attrs["depth"]:
+            distance = function.multiply(terms, self.width)
+        else:
+            distance = self.index(stride(self.streamed.attrs["at"], list(self.tile)[-2]) or 0)
+        own = function.multiply(function.multiply(self.number, terms), share)
+        place = function.offset(function.offset(start, self.element, distance), "i8", own)
+        place = function.offset(place, "i8", self._terms_so_far(share))
+        for at in range(0, share, LINE_BYTES):
+            self.prefetch(function.offset(place, "i8", at), level=2)
 
     def _pack(self, masks: Sequence[Ref | None]) -> None:
         def copy_row(_: Sequence[Ref]) -> Sequence[Ref]:
@@ -147,7 +170,7 @@ class TileWriter(ProductWriter):
 
         def step(first: Integer, _: Sequence[Ref]) -> Sequence[Ref]:
             self.symbols[span.name], own = first, number
-            if self.launch.attrs["depth"]:
+            if self.launch.attrs["depth"] or self.is_streamed:
                 passed = function.floordiv(
                     function.subtract(first, span.start), self.tile[span.name]
                 )
@@ -162,8 +185,9 @@ class TileWriter(ProductWriter):
     def _write_tile(self, start: Integer, stop: Integer, length: Integer, number: Integer) -> None:
         function, firsts = self.function, {span.name: self.symbols[span.name] for span in self.rows}
         self.origins = {span.name: self._origin(span) for span in self.rows}
+        self.number, kept = number, number if self.launch.attrs["depth"] else 0
         self.tile_sums = function.offset(
-            self.sums, self.element, function.multiply(number, self.height * self.width)
+            self.sums, self.element, function.multiply(kept, self.height * self.width)
         )
         self._prefetch_epilogue()
         self._for_each_width(partial(self._multiply, start))
@@ -248,6 +272,8 @@ class TileWriter(ProductWriter):
             if self.reused.buffer.index in self.launch.attrs["prefetch"]:
                 first = self.address(self.reused, self.symbols | reads[0][0])
                 self.prefetch(function.offset(first, "i8", PREFETCH_DISTANCE), level=2)
+            if self.is_streamed:
+                self._prefetch_next_panel()
             return self.add_products(itertools.starmap(factor_of, reads), vectors, sums)
 
         self.free_registers()

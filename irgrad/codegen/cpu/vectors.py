@@ -31,6 +31,8 @@ UNROLLED_TRIPS = 4
 MOST_MASKED = 16384
 """Larger buffers need the processor's prefetcher, which masked accesses may not set off."""
 
+LINE_BYTES = 64
+
 
 @dataclass(frozen=True)
 class Span:

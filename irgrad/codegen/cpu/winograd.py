@@ -16,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 from irgrad.codegen.cpu import toom_cook
 from irgrad.codegen.cpu.chunks import ChunkWriter
 from irgrad.codegen.cpu.toom_cook import Steps, write_transform
+from irgrad.codegen.cpu.vectors import LINE_BYTES
 from irgrad.codegen.llvm import Integer, Ref, constant
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import stride
@@ -24,8 +25,6 @@ from irgrad.dialects.kernel.loops import ops_behind
 from irgrad.dialects.value import Value
 from irgrad.passes.estimates import even_part
 from irgrad.passes.schedule.winograd import LONGEST_SUM, Convolution
-
-LINE_BYTES = 64
 
 
 @dataclass(frozen=True)

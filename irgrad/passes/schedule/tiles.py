@@ -74,7 +74,8 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
 
     after = sum(op_cost(op, {column: columns}, lanes) for op in launch.body.ops)
     cycles = length * step_cycles(height, vectors) + height * vectors * after // SLOTS_PER_CYCLE
-    if pack or depth:
+    is_streamed = _streams_panels(launch, loads, width, target)
+    if pack or depth or is_streamed:
         block = _panel_block(launch, row_axes, tile, int(cycles))
     else:
         block = choose_block(launch.attrs["space"], tile, int(cycles), 2 * TASK_CYCLES)
@@ -85,8 +86,23 @@ def choose_tiles(launch: LaunchOp, target: Target) -> Attrs:
         "block": block,
         "depth": depth,
         "pack": pack,
-        "prefetch": _choose_prefetches(launch, loads[0], row_axes, target),
+        "prefetch": _choose_prefetches(launch, loads[0], row_axes, target)
+        + (loads[1].buffer.index,) * is_streamed,
     }
+
+
+def _streams_panels(launch: LaunchOp, loads: list[LoadOp], width: int, target: Target) -> bool:
+    """Whether the second factor is in the panels of `pack-weights`, and too large for the cache."""
+    (loop,), names, (reused, streamed) = launch.loops, list(launch.axes), loads
+    spec = spec_of(streamed.buffer.type)
+    return (
+        len(names) > 2
+        and stride(reused.attrs["at"], names[-2]) == 0
+        and isinstance(stride(streamed.attrs["at"], names[-2]), int)
+        and stride(streamed.attrs["at"], names[-2]) != 0
+        and stride(streamed.attrs["at"], loop.attrs["axes"][-1]) == width
+        and typical(spec.count) * spec.dtype.itemsize > target.second_cache // 2
+    )
 
 
 def _choose_prefetches(
