@@ -367,3 +367,12 @@ def test_sizes_that_settle_get_code_of_their_own(compiled):
     for _ in range(50):
         run(100)
     assert len(compiled) == shared + 1
+
+
+@pytest.mark.parametrize(("rows", "compilations"), [(2, 0), (2000, 1)])
+def test_a_heavy_trace_is_compiled_at_first_sight(compiled, rows, compilations):
+    x = paddle.to_tensor(np.full((rows, 1000), 0.5, "float32"))
+    for _ in range(20):
+        x = x.cos()
+    np.testing.assert_allclose(x.numpy(), 0.739, atol=1e-3)
+    assert len(compiled) == compilations

@@ -29,6 +29,8 @@ MAX_STEPS = 256
 MAX_SIGHTINGS = 1 << 16
 ELEMENTS_FOR_A_COMPILE = 200_000
 """The interpreter takes about as long over a result of this size as compiling its call does."""
+HEAVY_ELEMENTS, FEWEST_HEAVY_OPS = 500_000, 32
+"""In the mean result of a trace that is compiled at first sight, and its least number of ops."""
 
 _steps: dict[tuple, Steps] = {}
 _sightings: Counter[int] = Counter()
@@ -64,14 +66,13 @@ def _compiled_if_due(key: tuple, arrays: list[np.ndarray]) -> Steps | None:
         _recent.clear()
     _sightings[digest := hash(key)] += 1
     line = next((id(call[0].location) for call in calls if call[0].location), 0)
-    if _sightings[digest] <= _patience(calls, _recent[line]):
+    if _sightings[digest] <= _patience(calls, _recent[line]) and not _is_heavy(calls, arrays):
         _met.appendleft((digest, list(map(ref, arrays))))
         return None
     earlier = next((refs for seen, refs in list(_met) if seen == digest), [])
-    steady = {at for at, old in enumerate(earlier[: len(arrays)]) if old() is arrays[at]}
     if len(_steps) >= MAX_STEPS:
         _steps.pop(next(iter(_steps)), None)
-    _steps[key] = steps = Steps(calls, is_dead, partial(Step, steady=steady))
+    _steps[key] = steps = Steps(calls, is_dead, Step, earlier)
     _recent[line].append(ref(steps))
     return steps
 
@@ -85,6 +86,18 @@ def _patience(calls: Sequence[tuple], recent: Iterable[ref[Steps]]) -> int:
     wasted = sum((steps := each()) is None or steps.runs < PAYING_RUNS for each in recent)
     elements = sum(spec.count for call in calls for spec in call[0].fixed_results or ())
     return min(2 ** max(wasted - 3, 0), 1 + len(calls) * ELEMENTS_FOR_A_COMPILE // (elements + 1))
+
+
+def _is_heavy(calls: Sequence[tuple], arrays: Sequence[np.ndarray]) -> bool:
+    """Whether even one run takes longer in the interpreter, as a network does on a large batch."""
+    ops = sum(call[0].op_count for call in calls)
+    if ops < FEWEST_HEAVY_OPS:
+        return False
+    elements = sum(
+        callee.count_elements([arrays[~at].shape if at < 0 else None for at in places])
+        for callee, *places in calls
+    )
+    return elements > ops * HEAVY_ELEMENTS
 
 
 def require_finite(callee: Callee, operands: Sequence[Any], results: Iterable[Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
+from weakref import ref
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -46,9 +47,14 @@ class Steps:
     MAX_EXACT = 8
 
     def __init__(
-        self, calls: Sequence[tuple], is_dead: Sequence[bool], make: Callable[..., Step]
+        self,
+        calls: Sequence[tuple],
+        is_dead: Sequence[bool],
+        make: Callable[..., Step],
+        earlier: Sequence[ref[np.ndarray]] | None = None,
     ) -> None:
-        self._make = make
+        """`earlier` has the arrays of the trace's last run, to tell which ones stay."""
+        self._make, self._earlier = make, earlier
         self._calls, self._is_dead = needed_calls(calls, is_dead), is_dead
         used = {place: None for _, places, _ in self._calls for place in places if place < 0}
         for callee, places, _ in self._calls:
@@ -78,14 +84,21 @@ class Steps:
             if len(self._exact) >= self.MAX_EXACT:
                 self._exact.pop(next(iter(self._exact)), None)
             self._declared = self._declared or loose
-            self._exact[shapes] = self._make(self._calls, specs, self._is_dead)
+            self._exact[shapes] = self._compile(specs, arrays)
             return self._exact[shapes]
         declared = list(map(either_spec, self._declared, loose))
         if self._general is None or declared != self._declared:
             for at, spec in zip(self._loose, declared, strict=True):
                 specs[at] = spec
-            self._general, self._declared = self._make(self._calls, specs, self._is_dead), declared
+            self._general, self._declared = self._compile(specs, arrays), declared
         return self._general
+
+    def _compile(self, specs: Sequence[TensorSpec], arrays: Sequence[np.ndarray]) -> Step:
+        steady = set()
+        if self._earlier is not None:
+            steady = {at for at, old in enumerate(self._earlier) if old() is arrays[at]}
+            self._earlier = list(map(ref, arrays))
+        return self._make(self._calls, specs, self._is_dead, steady)
 
 
 class Step:
@@ -96,7 +109,7 @@ class Step:
         needed: Sequence[Call],
         specs: Sequence[TensorSpec],
         is_dead: Sequence[bool],
-        steady: Collection[int] = (),
+        steady: Collection[int],
     ) -> None:
         """The `steady` arrays were the same on the last run, as weights are in inference."""
         ends = _replaced_arrays(needed, is_dead)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -19,7 +20,7 @@ from irgrad.dialects.errors import describe_location
 from irgrad.dialects.op import structure_of
 from irgrad.dialects.specs import TensorSpec, spec_of, type_of
 from irgrad.dialects.value import NumpyEmitter, Value
-from irgrad.engine.compiler import CompiledFunction
+from irgrad.engine.compiler import CompiledFunction, open_sizes
 from irgrad.engine.interpreter import run_block
 from irgrad.engine.shapes import ShapeRule
 from irgrad.frontend.static_recorder import main_function, module_of, retyped
@@ -64,10 +65,15 @@ class Callee:
     is_users = False
     """Whether it is a call of the user's, and not part of a backward pass."""
     location: LocationAttr | None = None
+    op_count = 1
 
     def results_for(self, operands: Sequence[Any]) -> Specs | None:
         """The specs of the results, or None if the call must run at once."""
         raise NotImplementedError
+
+    def count_elements(self, shapes: Sequence[tuple[int, ...] | None]) -> int:
+        """Roughly how many its ops make, given the shapes of those operands that have a value."""
+        return 0
 
     def inputs_for(self, specs: Specs) -> Specs:
         """What it declares, given the specs of some operands."""
@@ -107,7 +113,7 @@ class Template(Callee):
         last = block.last_op and block.last_op.prev_op
         self.location = last.location if last else None
         self._trips = USUAL_TRIPS if any(isinstance(op, LoopOp) for op in block.walk()) else 1
-        self._effort = 0
+        self.op_count, self._effort = len(block.ops), 0
         self._compiled: CompiledFunction | None = None
         self._known: dict[tuple, Specs | None] = {}
 
@@ -131,6 +137,20 @@ class Template(Callee):
         specs = None if found is None else tuple(map(shared_spec, found, dtypes))
         self._known[shapes] = specs
         return specs
+
+    @cached_property
+    def _elements(self) -> tuple[int, int]:
+        """In results of known size, and in the others for each unit of the open sizes."""
+        counts = [0, 0]
+        for spec in (spec_of(y.type) for op in self.block.ops for y in op.results):
+            counts[not spec.is_static] += math.prod(n for n in spec.shape if isinstance(n, int))
+        return counts[0], counts[1]
+
+    def count_elements(self, shapes: Sequence[tuple[int, ...] | None]) -> int:
+        known, each = self._elements
+        given = zip(self.inputs, shapes, strict=True) if each else ()
+        units = (math.prod(open_sizes([spec], [shape])) for spec, shape in given if shape)
+        return known + each * max(units, default=1)
 
     def inputs_for(self, specs: Specs) -> Specs:
         return self.inputs
