@@ -19,7 +19,7 @@ SEEDS ?= 0 20000
 fuzz: $(VENV)/.has-test
 	cd tests && ../$(BIN)/python -m fuzz $(SEEDS) --reduce ../build/faults
 
-BENCHMARKS ?= training eager convolutions breadth
+BENCHMARKS ?= training eager convolutions inference breadth scaling
 bench: $(VENV)/.has-peers
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit; done
 

@@ -80,7 +80,7 @@ def measure(system: str, name: str) -> list[tuple[float, float, float]]:
     imported = time.perf_counter() - start
     build = build_torch if system == "torch" else build_paddle
     habits = (*HABITS, "to_static") if system == "irgrad" else HABITS
-    timed = (time_model(partial(build, module, habit), name) for habit in habits)
+    timed = (time_model(partial(build, module, habit), MODELS[name]) for habit in habits)
     return [(seconds, imported, loss) for seconds, _, loss in timed]
 
 

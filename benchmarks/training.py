@@ -203,12 +203,14 @@ SYSTEMS = {"irgrad": load_irgrad, "JAX": load_jax, "PyTorch": load_torch}
 
 
 def measure(system: str, name: str) -> tuple[float, float, float]:
-    return time_model(SYSTEMS[system](), name)
+    return time_model(SYSTEMS[system](), MODELS[name])
 
 
-def time_model(build: Callable[..., Any], name: str) -> tuple[float, float, float]:
+def time_model(
+    build: Callable[..., Any], model: Model, timer: Callable[..., float] = median_seconds
+) -> tuple[float, float, float]:
     """The seconds of a step, those of building and the first step, and the third loss."""
-    model, rng = MODELS[name], np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     weights = [each.astype("float32") for each in model.weights(rng)]
     batch = (
         rng.normal(size=model.batch).astype("float32"),
@@ -219,7 +221,7 @@ def time_model(build: Callable[..., Any], name: str) -> tuple[float, float, floa
     step(*batch)
     first = time.perf_counter() - start
     *_, loss = step(*batch), step(*batch)
-    return median_seconds(lambda: step(*batch)), first, loss
+    return timer(lambda: step(*batch)), first, loss
 
 
 def main(measure: Callable[..., Any], description: str | None) -> None:

@@ -66,7 +66,7 @@ SYSTEMS = {"irgrad": load_irgrad, "JAX": load_jax, "PyTorch": load_torch}
 
 def measure(system: str, name: str) -> tuple[float, float, float]:
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # so that the first step compiles everything
-    return training.time_model(SYSTEMS[system](), name)
+    return training.time_model(SYSTEMS[system](), training.MODELS[name])
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What the passes and the code generators know of a machine."""
 
+import os
 import platform
 from dataclasses import dataclass, replace
 from functools import cache
@@ -107,8 +108,8 @@ def runs_here(target: Target) -> bool:
 
 @cache
 def find_target(name: str) -> Target:
-    """`host` is the widest target that runs here, tuned for this very processor."""
-    if name == "host":
+    """`host` is `IRGRAD_TARGET`, or the widest target that runs here, tuned for this processor."""
+    if name == "host" and (name := os.environ.get("IRGRAD_TARGET") or name) == "host":
         for target in filter(runs_here, _TARGETS.values()):
             features = llvm.get_host_cpu_features().flatten()
             return replace(target, cpu=llvm.get_host_cpu_name(), features=features)

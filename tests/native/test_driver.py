@@ -8,6 +8,7 @@ from irgrad import ir
 from irgrad.dialects.errors import BadIndexError, DTypeError, IRError, ShapeError
 from irgrad.dialects.value import broadcast_together
 from irgrad.engine.compiler import CompiledFunction
+from irgrad.passes.targets import find_target
 
 
 def ones(*shape):
@@ -135,3 +136,9 @@ def test_a_dump_replays(tmp_path, monkeypatch):
     replayed = ir.load(path).apply(path.with_suffix(".pipeline").read_text())
     assert "define i64 @step" in str(replayed)
     np.testing.assert_allclose(replayed.interpret(x)[0], expected, rtol=1e-6)
+
+
+def test_the_environment_chooses_what_host_stands_for(monkeypatch):
+    monkeypatch.setenv("IRGRAD_TARGET", "neon")
+    assert find_target.__wrapped__("host") == find_target("neon")
+    assert find_target.__wrapped__("avx2").name == "avx2"
