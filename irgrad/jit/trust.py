@@ -36,6 +36,7 @@ _OWN_PURE = (
     "irgrad.jit.translated",
     "irgrad.linalg",
     "irgrad.nn",
+    "irgrad.onnx.importing.layer",
     "irgrad.static.sequences",
     "irgrad.tensor",
     "irgrad.vision.models",
@@ -46,7 +47,7 @@ _OWN_EFFECTS = {
     *("append", "clear", "extend", "insert", "pop", "update", "__delitem__", "__setitem__"),
     *("backward", "backward_from", "clear_grad", "clear_gradient", "register_hook", "retain_grads"),
     *("create_parameter", "disable_static", "enable_static", "requires_grad_", "set_device"),
-    *("DataParallel", "all_gather", "no_sync"),
+    *("DataParallel", "all_gather", "load", "no_sync"),
 }
 _LAYER_READERS = (
     *("Layer", "__call__", "__init__", "buffers", "children", "forward", "full_name", "get_"),

@@ -9,12 +9,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+import irgrad
 from irgrad import ir
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.text import MAX_TEXT_BYTES, read_text, to_text
 from irgrad.engine import saved
 from irgrad.engine.atomic import replace_file
 from irgrad.engine.pipeline_text import parse_pipeline
+from irgrad.jit.saving import pack_layer
 
 STDIN = "<stdin>"
 
@@ -42,6 +44,7 @@ class ToolParser(argparse.ArgumentParser):
     def add_function_arguments(self) -> None:
         """The arguments of a tool that compiles one function."""
         self.add_pipeline_argument("passes to run first; irgrad-opt --help lists them")
+        self.add_argument("--from", dest="source", choices=["onnx"], help="read FILE as ONNX")
         self.add_argument("--func", metavar="NAME", help="default: the only one, or else main")
         self.add_argument(
             "--target", help="host (the default), avx512, avx2, sse2, neon, cuda or cuda-sm75"
@@ -87,10 +90,18 @@ def _read_stream(stream: BinaryIO, file: str) -> tuple[str, str, saved.Saved | N
     return to_text(model.require_program()[0], locations=True), file, model
 
 
+def _read_onnx(file: str) -> tuple[str, str, saved.Saved]:
+    if file == "-":
+        raise IRError("--from onnx needs a file, beside which any external data lies")
+    layer = irgrad.onnx.load(file)
+    model = pack_layer(layer, layer.input_spec, "--from onnx")
+    return to_text(model.require_program()[0]), file, model
+
+
 def load_module(options: argparse.Namespace) -> tuple[ir.Module, saved.Saved | None]:
     """The input after the pipeline, and the saved model if it is one."""
     passes = parse_pipeline(options.pass_pipeline)
-    text, file, model = read_input(options.file)
+    text, file, model = (_read_onnx if options.source else read_input)(options.file)
     return ir.parse(text, file).apply(passes), model
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.functions import find_function, parameters_of
+from irgrad.dialects.text import to_text
 from irgrad.engine.atomic import replace_files
 from irgrad.engine.compiler import isolate
 from irgrad.engine.drawing import to_dot
@@ -20,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "irgrad-translate", "Turns a function into code, an object file or a picture."
     )
     parser.add_argument(
-        "--to", required=True, choices=(*FORMATS, "object", "dot"), help="what to write"
+        "--to", choices=(*FORMATS, "object", "dot"), help="what to write (default with --from: IR)"
     )
     parser.add_function_arguments()
     parser.add_argument(
@@ -50,6 +51,10 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _translate(options: argparse.Namespace) -> int:
+    if options.to is None and (
+        options.sizes or options.target or options.func or not options.source
+    ):
+        raise IRError("--to is required, except to print the IR of a whole model with --from")
     if options.to == "object":
         _write_object(options)
         return 0
@@ -58,7 +63,9 @@ def _translate(options: argparse.Namespace) -> int:
     if options.to == "dot" and (options.sizes or options.target):
         raise IRError("--to dot draws the module as it is: for kernels, add -p 'lower{...}'")
     module = load_module(options)[0].op
-    if options.to == "dot":
+    if options.to is None:
+        text = to_text(module)
+    elif options.to == "dot":
         text = to_dot(isolate(module, options.func) if options.func else module)
     else:
         sizes = options.sizes[0] if options.sizes else ()

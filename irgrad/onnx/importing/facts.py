@@ -42,8 +42,14 @@ class Facts:
         self._from_sizes: dict[SSAValue, bool] = {}
         """The scalars that depend on sizes alone, each with whether it cannot be negative."""
 
-    def note_sizes(self, sizes: Sizes) -> None:
-        self._from_sizes.update({size.ref: True for size in sizes if isinstance(size, Value)})
+    def as_size(self, size: Any) -> Any:
+        """Notes that an entry of `Sizes` is the size of a tensor, and so is not negative."""
+        if isinstance(size, Value):
+            owner = size.ref.owner
+            if not isinstance(owner, core.DimOp) and owner.parent is not self._builder.block:
+                size = size.maximum(0)  # it may be negative whenever this region does not run
+            self._from_sizes[size.ref] = True
+        return size
 
     def is_data(self, entry: Any) -> bool:
         """Whether an entry of `sizes` may depend on more than the shapes of tensors."""

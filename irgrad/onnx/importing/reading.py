@@ -29,8 +29,16 @@ MAX_GROWTH = 16
 """The tensors of a model may take so many times the bytes of its files."""
 TRACES_OF_A_LOOP = 2
 
-_STATISTICS = {"BatchNormalization": (3, 4), "DequantizeLinear": (1,), "QuantizeLinear": (1,)}
-"""The float inputs that are measured, and not trained."""
+_UNTRAINED = {
+    "BatchNormalization": (3, 4),
+    "Clip": (1, 2),
+    "DequantizeLinear": (1,),
+    "Pow": (1,),
+    "QLinearConv": (1, 4, 6),
+    "QLinearMatMul": (1, 4, 6),
+    "QuantizeLinear": (1,),
+}
+"""The float inputs that are measured or chosen."""
 
 Opsets = Mapping[str, int]
 
@@ -140,8 +148,8 @@ class Reader:
             if is_small or not array.ndim or not array.size or "option" in kinds:
                 graph.stored[name] = array
                 continue
-            is_measured = "statistic" in kinds or not spec.is_float
-            kind: Any = "buffer" if is_measured else "frozen" if name in literals else "trained"
+            is_fixed = "untrained" in kinds or not spec.is_float
+            kind: Any = "buffer" if is_fixed else "frozen" if name in literals else "trained"
             graph.stored[name] = weight = Weight(name, spec, kind)
             self.arrays[weight] = array
 
@@ -221,6 +229,6 @@ def _special_uses(nodes: Iterable[NodeProto]) -> dict[str, set[str]]:
         for at, name in enumerate(node.input):
             if at in options:
                 uses[name].add("option")
-            elif at in _STATISTICS.get(node.op_type, ()):
-                uses[name].add("statistic")
+            elif at in _UNTRAINED.get(node.op_type, ()):
+                uses[name].add("untrained")
     return uses

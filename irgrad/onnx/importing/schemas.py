@@ -31,7 +31,9 @@ def is_supported(op: str, opset: int) -> bool:
     schema = schema_of(op, opset)
     if schema is None or schema.deprecated:
         return False
-    return has_converter(op, opset) or schema.has_function or schema.has_context_dependent_function
+    is_defined = schema.has_function or schema.has_context_dependent_function
+    takes_graph = AttributeProto.GRAPH in attribute_types(op, opset).values()
+    return has_converter(op, opset) or (is_defined and not takes_graph)
 
 
 @cache

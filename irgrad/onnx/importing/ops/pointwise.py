@@ -134,7 +134,9 @@ def power(x: Value, y: Value) -> Value:
         return tensor.pow(x, y)
     if not (x.spec.is_float or y.spec.is_float):
         return tensor.pow(x.astype(INT64), y.astype(INT64)).astype(x.dtype)
-    return tensor.pow(x.astype(FLOAT64), y.astype(FLOAT64)).astype(x.dtype)
+    result = tensor.pow(x.astype(FLOAT64), y.astype(FLOAT64))
+    # A whole number may come out a hair too small, and must not be cut to the one below.
+    return (result if x.spec.is_float else result * (1 + 1e-13)).astype(x.dtype)
 
 
 @converts("BitShift")

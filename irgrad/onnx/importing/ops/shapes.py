@@ -70,15 +70,13 @@ def arange(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> 
 
 @converts("Shape")
 def shape_of(x: Value, *, scope: Scope, start: int = 0, end: int | None = None) -> Value:
-    scope.facts.note_sizes(sizes := x.sizes[start:end])
-    pieces = [tensor.full([1], size, INT64) for size in sizes]
+    pieces = [tensor.full([1], scope.facts.as_size(size), INT64) for size in x.sizes[start:end]]
     return tensor.concat(pieces) if pieces else tensor.zeros([0], INT64)
 
 
 @converts("Size")
 def count(x: Value, *, scope: Scope) -> Value:
-    scope.facts.note_sizes([size := product(x.sizes)])
-    return tensor.full([], size, INT64)
+    return tensor.full([], scope.facts.as_size(product(x.sizes)), INT64)
 
 
 @converts("Reshape")
