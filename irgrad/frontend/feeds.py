@@ -11,6 +11,7 @@ from irgrad.dialects.specs import TensorSpec, kind_of
 from irgrad.frontend.lod_tensor import LoDTensor
 from irgrad.frontend.names import OFFSETS_SUFFIX
 from irgrad.frontend.scope import Scope
+from irgrad.frontend.shapes import Size
 from irgrad.frontend.static_recorder import ProgramError
 from irgrad.frontend.tensor import Tensor
 
@@ -82,7 +83,7 @@ def _unpacked(feed: Mapping[str, Any]) -> dict[str, Any]:
 
 def _checked_array(name: str, given: Any, spec: TensorSpec) -> np.ndarray:
     array = np.asarray(given)
-    is_untyped = type(given) in (list, tuple, bool, int, float)
+    is_untyped = type(given) in (list, Size, tuple, bool, int, float)
     fits = _KIND_ORDER.get(kind_of(array.dtype), 3) <= _KIND_ORDER[kind_of(spec.dtype)]
     if is_untyped and (fits or not array.size):
         array = np.asarray(given, spec.dtype)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from irgrad.dialects.specs import TensorSpec
 from irgrad.frontend import names
+from irgrad.frontend.shapes import Size
 
 if TYPE_CHECKING:
     from irgrad.frontend.block import Block
@@ -112,10 +112,10 @@ class Tensor:
             self.block.set_persistable(self, bool(persistable))
 
     @property
-    def shape(self) -> list[int]:
+    def shape(self) -> Size:
         """The size of each axis, with -1 for one that is open."""
         sizes = (self.usual_spec or self.spec).shape
-        return [size if isinstance(size, int) else -1 for size in sizes]
+        return Size([size if isinstance(size, int) else -1 for size in sizes])
 
     @property
     def dtype(self) -> np.dtype:
@@ -128,7 +128,7 @@ class Tensor:
     @property
     def size(self) -> int:
         """The number of elements, or -1 if an axis is open."""
-        return math.prod(self.shape) if self.spec.is_static else -1
+        return self.shape.numel() if self.spec.is_static else -1
 
     @property
     def block(self) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
+from irgrad.frontend.shapes import Size
 from irgrad.jit.trust import is_own
 
 Form = tuple[type, Any]
@@ -13,6 +14,8 @@ Form = tuple[type, Any]
 
 def taken_apart(value: Any) -> tuple[Form, Sequence[Any]] | None:
     kind = type(value)
+    if kind is Size:
+        return (list, len(value)), value
     if kind is list or kind is tuple or (isinstance(value, tuple) and hasattr(kind, "_make")):
         return (kind, len(value)), value
     if kind is dict or kind is OrderedDict:

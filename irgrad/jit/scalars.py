@@ -12,6 +12,7 @@ import numpy as np
 from irgrad.dialects.specs import BOOL, FLOAT64, INT64
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import static_recording
+from irgrad.frontend.shapes import Size
 from irgrad.frontend.tensor import Tensor
 from irgrad.jit.tracer import current, refuse
 from irgrad.tensor.creation import full
@@ -58,7 +59,7 @@ def converted(value: Any, kind: type) -> Tensor:
 def sizes_of(tensor: Tensor) -> list[Any]:
     if tensor.spec.is_static:
         return tensor.shape
-    return [size if size >= 0 else _open_size(tensor, at) for at, size in enumerate(tensor.shape)]
+    return Size(n if n >= 0 else _open_size(tensor, at) for at, n in enumerate(tensor.shape))
 
 
 def _open_size(tensor: Tensor, axis: int) -> Tensor:

@@ -30,6 +30,7 @@ _OWN_PURE = (
     "irgrad.frontend.jacobians",
     "irgrad.frontend.mode",
     "irgrad.frontend.places",
+    "irgrad.frontend.shapes",
     "irgrad.frontend.tensor",
     "irgrad.func",
     "irgrad.geometric",

@@ -1,6 +1,5 @@
 """Questions about tensors, shapes and dtypes, and how tensors print."""
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from irgrad.dialects.specs import INT32, kind_of
 from irgrad.dialects.value import Value
 from irgrad.frontend.dtypes import to_dtype
 from irgrad.frontend.recording import operation
+from irgrad.frontend.shapes import Size
 from irgrad.frontend.tensor import Tensor, print_options
 from irgrad.tensor.manipulation import numel
 
@@ -33,17 +33,6 @@ __all__ = [
     "set_printoptions",
     "tolist",
 ]
-
-
-class Size(list[int]):
-    """A shape, which equals the list that `Tensor.shape` gives."""
-
-    def __init__(self, iterable: Any = (), /) -> None:
-        super().__init__(map(operator.index, iterable))
-
-    def numel(self) -> int:
-        """The product of the sizes."""
-        return math.prod(self)
 
 
 def is_tensor(x: Any) -> bool:

@@ -39,7 +39,7 @@ def _parts(x: Tensor, index: Any) -> tuple:
     parts = index if type(index) is tuple else (index,)
     if parts and type(parts[0]) is not bool and isinstance(parts[0], int | np.integer) and x.ndim:
         _require_row(x, parts[0])
-    if not in_dynamic_mode() or not any(type(part) in (list, range) for part in parts):
+    if not in_dynamic_mode() or not any(isinstance(part, list | range) for part in parts):
         return parts
     return tuple(np.asarray(part) if _is_plain_list(part) else part for part in parts)
 
@@ -53,7 +53,7 @@ def _require_row(x: Tensor, row: Any) -> None:
 
 
 def _is_plain_list(part: Any) -> bool:
-    is_list = type(part) in (list, range) and len(part) > 0
+    is_list = isinstance(part, list | range) and len(part) > 0
     return is_list and not any(isinstance(item, Tensor) for item in leaves(part))
 
 

@@ -64,4 +64,4 @@ def viewing(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _frozen(option: Any) -> Any:
     """The caller may go on to change a list."""
-    return tuple(option) if type(option) is list else option
+    return tuple(option) if isinstance(option, list) else option

@@ -125,3 +125,26 @@ def test_a_convolution_shows_its_options_and_follows_a_change():
     assert [conv._kernel_size, conv._stride, conv._out_channels] == [[3, 3], [2, 2], 4]
     conv._stride = [1, 1]
     assert conv(paddle.ones([1, 2, 5, 5])).shape == [1, 4, 3, 3]
+
+
+def sized(x):
+    y = x.reshape(x.shape[:1] + (-1,)).reshape(x.shape) / x.size
+    rows = paddle.ones([x.shape[0], 1]) * (x.shape[1:] == (3,))
+    return y * rows + x.view((1,) + x.shape)[0] * x.shape.numel()
+
+
+@pytest.mark.parametrize("spec", ["eager", None, [paddle.static.InputSpec([None, 3])]])
+def test_a_shape_acts_as_in_paddle(spec):
+    function = sized if spec == "eager" else paddle.jit.to_static(sized, spec, full_graph=True)
+    for rows in (2, 5):
+        want = np.full((rows, 3), 1 / (3 * rows) + 3 * rows)
+        np.testing.assert_allclose(function(paddle.ones([rows, 3])).numpy(), want, 1e-6)
+
+
+def test_a_shape_compares_and_saves_as_plain_data(tmp_path):
+    x = paddle.ones([2, 3])
+    assert x.shape == (2, 3) == x.shape == [2, 3] and x.shape != (3, 2) and x.shape != 6
+
+    paddle.save({"x": x, "shape": x.shape}, tmp_path / "a.pdparams")
+    loaded = paddle.load(tmp_path / "a.pdparams")
+    assert (type(loaded["shape"]), loaded["shape"]) == (list, [2, 3])
