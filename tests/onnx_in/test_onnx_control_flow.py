@@ -107,6 +107,19 @@ def test_branches_of_different_ranks_are_chosen_by_the_shapes_of_each_call():
     assert_as_in_runtime(model(text, **stored()), [normal(1, 3)], [normal(2, 3)], [normal(1, 3)])
 
 
+def test_a_change_of_size_may_pass_from_state_to_state_and_the_body_may_stop_the_loop():
+    text = """g (float[1] x) => (a, b, c) {
+        a, b, c = Loop(forty, , x, x, x) <
+        body = b (int64 t, bool go, float[P] p, float[Q] q, float[R] r) => (on, longer, p2, q2) {
+            longer = Concat<axis = 0>(p, r)
+            p2 = Neg(p)
+            q2 = Neg(q)
+            on = Less(t, three)
+        }>
+    }"""
+    assert_as_in_runtime(model(text, forty=40, three=3), [normal(1)])
+
+
 def test_a_number_that_is_a_size_in_a_branch_may_be_negative_outside():
     text = """g (int64 n) => (y, is_negative) {
         is_positive = Greater(n, zero)

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import pickle
+import warnings
 from pathlib import Path
 from unittest.mock import patch
 
@@ -189,6 +190,15 @@ def test_an_input_may_act_as_an_option_in_eager_mode():
     assert_as_in_runtime(model(SUM), *([normal(2, 3), np.array([axis])] for axis in (0, 1, 0)))
 
 
+def test_an_input_that_acts_as_an_option_cannot_lose_its_gradient_unseen():
+    text = "g (float[2] x) => (y) { y = Resize<axes = [0, 1]>(table, , x) }"
+    layer, x = paddle.onnx.load(model(text, table=normal(2, 2))), paddle.to_tensor([2.0, 3.0])
+    assert layer(x).shape == [4, 6]
+    x.stop_gradient = False
+    with pytest.raises(NotImplementedError, match="can have no gradient"):
+        layer(x)
+
+
 def test_a_program_refuses_an_input_that_acts_as_an_option(static_mode):
     with pytest.raises(NotImplementedError, match="ReduceSum node 'y': its input 'axes' must not"):
         paddle.onnx.load(model(SUM))(static.data("x", [2, 3]), static.data("a", [1], "int64"))
@@ -224,6 +234,19 @@ def test_the_example_learns_from_a_small_encoder(monkeypatch):
     classifier = example.Classifier(paddle.onnx.load(model(text, **stored)), 32)
     assert example.train(classifier, tokenize, 1e-2, 150) > 0.9
     assert (classifier.encoder.taps.numpy() != stored["taps"]).any()
+
+
+def test_minilm_agrees_with_onnx_runtime():
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            file = hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"the hub cannot be reached: {error}")
+    ids = np.random.default_rng(0).integers(30_000, size=(3, 9))
+    mask = (np.arange(9) < [[9], [4], [1]]).astype("int64")
+    with paddle.no_grad():
+        assert_as_in_runtime(file, [ids, mask, mask * 0], [ids[:1], mask[:1], mask[:1]])
 
 
 def test_the_page_runs(tmp_path, monkeypatch):

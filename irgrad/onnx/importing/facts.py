@@ -67,7 +67,7 @@ class Facts:
     def sizes(self, value: Value) -> Sizes:
         if (array := self._elements(value)) is not None:
             return tuple(array.ravel().tolist())
-        if not value.spec.is_static or value.spec.count > MAX_KNOWN:
+        if not _is_small(value.spec):
             raise UndecidedError(f"cannot take {value.spec} as a list of sizes", value)
         return to_sizes(value)
 
@@ -116,6 +116,8 @@ class Facts:
     ) -> np.ndarray | None:
         lists = (each for each in attrs.values() if isinstance(each, tuple))
         if not operands or any(isinstance(item, Value) for each in lists for item in each):
+            return None
+        if "stride" in attrs:  # its small result may come from a vast padded image
             return None
         arrays: list[Any] = list(map(self._elements, operands))
         if op is core.ConcatOp and spec.dtype == INT64 and spec.rank == 1:
@@ -181,11 +183,11 @@ def _held(dtype: np.dtype) -> np.dtype:
 
 
 def _is_small(spec: TensorSpec) -> bool:
-    return spec.is_static and spec.count <= MAX_KNOWN
+    return isinstance(count := spec.count, int) and spec.is_static and count <= MAX_KNOWN
 
 
 def _moves_elements(op: type[TensorOp]) -> bool:
-    return op is core.ConcatOp or (issubclass(op, ViewOp) and op is not core.WindowsOp)
+    return op is core.ConcatOp or issubclass(op, ViewOp)
 
 
 def _objects(entries: Sequence[Any], shape: Any) -> np.ndarray:

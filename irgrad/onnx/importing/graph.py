@@ -11,7 +11,9 @@ from onnx import TensorProto, helper
 from irgrad.dialects.specs import ELEMENT_TYPES, Shape, TensorSpec
 from irgrad.onnx.importing.errors import UnsupportedError
 
-DTYPES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in ELEMENT_TYPES}
+DTYPES: dict[int, np.dtype] = {
+    helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in ELEMENT_TYPES
+}
 
 
 def dtype_of(code: int) -> np.dtype:

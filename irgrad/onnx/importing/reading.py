@@ -27,7 +27,7 @@ MAX_DEPTH = 24
 MAX_COST = 1_000_000
 MAX_GROWTH = 16
 """The tensors of a model may take so many times the bytes of its files."""
-TRACES_OF_A_LOOP = 2
+TRACES_OF_A_LOOP = 3
 
 _UNTRAINED = {
     "BatchNormalization": (3, 4),

@@ -20,7 +20,7 @@ from irgrad.frontend.regions import wrap_all
 from irgrad.frontend.tensor import Tensor
 from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError
 from irgrad.onnx.importing.facts import MAX_KNOWN, Facts
-from irgrad.onnx.importing.graph import Model
+from irgrad.onnx.importing.graph import Input, Model
 from irgrad.onnx.importing.scope import Scope
 
 MAX_RECORDINGS = 64
@@ -97,22 +97,22 @@ class Recordings:
 
     def _capture(self, inputs: list[Tensor], weights: list[Tensor]) -> Captured | None:
         """None if it has found more inputs that act as options."""
+        if trained := [
+            self.model.inputs[at].name for at in self._options if not inputs[at].stop_gradient
+        ]:
+            raise UnsupportedError(f"{trained} decide which ops run, and so can have no gradient")
         fixed = {at: inputs[at].numpy() for at in self._options}
+        specs = [x.spec for x in inputs]
+        if self._is_general:
+            specs = list(map(Input.spec_for, self.model.inputs, specs))
         with Capture("onnx") as capture:
-            stand_ins = [
-                capture.stand_in(
-                    each.spec_for(x.spec) if self._is_general else x.spec, x.stop_gradient
-                )
-                for x, each in zip(inputs, self.model.inputs, strict=True)
-            ]
+            fed = list(map(capture.stand_in, specs, (x.stop_gradient for x in inputs)))
             stored = [capture.stand_in(x.spec, x.stop_gradient) for x in weights]
             try:
-                return capture.finish(record(self.model, stand_ins, stored, fixed))
+                return capture.finish(record(self.model, fed, stored, fixed))
             except UndecidedError as error:
                 sources = _sources_of(error.value)
-                found = [
-                    at for at, x in enumerate(stand_ins) if capture.recorder.current(x) in sources
-                ]
+                found = [at for at, x in enumerate(fed) if capture.recorder.current(x) in sources]
                 if not found or any(inputs[at].size > MAX_KNOWN for at in found):
                     raise
         self._options = (*self._options, *found)

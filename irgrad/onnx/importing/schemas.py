@@ -15,7 +15,8 @@ OLDEST_OPSET, NEWEST_OPSET = 11, 29
 
 
 @cache
-def schema_of(op: str, opset: int) -> defs.OpSchema | None:
+def schema_of(op: str, opset: int) -> Any:
+    """None if there is no such op. ONNX's type hints for a schema lack most of its members."""
     is_known = 1 <= opset <= defs.onnx_opset_version() and defs.has(op, opset)
     return defs.get_schema(op, opset) if is_known else None
 
@@ -62,7 +63,7 @@ def definition_of(
     node: Node, attributes: Mapping[str, Any], inputs: Sequence[TensorSpec | None]
 ) -> FunctionProto:
     """The function of other ops that ONNX gives for a node."""
-    schema = defs.get_schema(node.op, node.opset)
+    schema = schema_of(node.op, node.opset)
     if schema.has_function:
         version = _nearest(schema.function_opset_versions, node.opset)
         return FunctionProto.FromString(schema.get_function_with_opset_version(version))

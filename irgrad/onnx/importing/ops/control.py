@@ -9,10 +9,11 @@ from irgrad.dialects.control.branch import either_spec, join_branches
 from irgrad.dialects.control.loops import close_loop, row_of
 from irgrad.dialects.control.regions import Body, trace, yield_of
 from irgrad.dialects.errors import BadIndexError, ShapeError
+from irgrad.dialects.extents import OPEN
 from irgrad.dialects.specs import BOOL, INT64, Axes, TensorSpec
 from irgrad.dialects.value import Value
 from irgrad.frontend.static_recorder import StaticRecorder, retyped
-from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError
+from irgrad.onnx.importing.errors import UndecidedError, UnsupportedError, chosen
 from irgrad.onnx.importing.graph import Graph
 from irgrad.onnx.importing.ops.sequences import Tail, extended
 from irgrad.onnx.importing.ops.shapes import scalar
@@ -61,21 +62,23 @@ def _settled(
     rows: Sequence[TensorSpec],
     step: Callable[..., Sequence[Value]],
 ) -> tuple[Body, list[Value]]:
-    """A loop's body and its first state, in which each size that the body changes is open."""
-    specs, draws = [x.spec for x in state], recorder.draws
+    """A loop's body and its first state, in which each size that the body changes is open.
+
+    If opening those opens more, all are opened, so that it takes at most three traces.
+    """
+    first = specs = [x.spec for x in state]
+    draws = recorder.draws
     while True:
         body = trace(recorder, [*specs, *rows], step)
         if recorder.draws != draws:
-            body.discard()
             raise UnsupportedError("random draws in a loop are not supported")
         if any(old.rank != new.rank for old, new in zip(specs, body.specs, strict=False)):
-            body.discard()
             raise UnsupportedError("a state whose rank changes is not supported")
         if specs == (wider := list(map(either_spec, specs, body.specs))):
             _retype(recorder, body, specs)
             return body, list(map(retyped, state, specs))
         body.discard()
-        specs = wider
+        specs = wider if specs is first else [x.with_shape([OPEN] * x.rank) for x in specs]
 
 
 @converts("Loop")
@@ -89,16 +92,16 @@ def repeat(
     appended: dict[int, list[Value]] = {}
 
     def goes_on(trip: Value, flag: Value | None) -> Value:
-        is_on = true if first is None or flag is None else scalar(flag)
+        # With no first flag, ONNX's text ignores the body's, but its reference and runtime do not.
+        is_on = true if flag is None else scalar(flag)
         return is_on if limit is None else is_on & (trip < limit)
 
     def step(_: Value, trip: Value, *values: Value) -> list[Value]:
         given = dict(zip(carried, values, strict=True))
         arguments = [given.get(at, Tail(at)) for at in range(count)]
         flag, *results = scope.run(body, [trip, true, *arguments])
-        appended.update(
-            {at: Tail(at).added_in(results[at]) for at in range(count) if at not in given}
-        )
+        for at in sorted(set(range(count)) - given.keys()):
+            appended[at] = Tail(at).added_in(results[at])
         pieces = [y for each in appended.values() for x in each for y in (x, tensor.shape(x))]
         following = _tensors([*(results[at] for at in carried), *results[count:]])
         return [goes_on(trip + 1, flag), trip + 1, *following, *pieces]
@@ -125,26 +128,20 @@ def scan(
     scan_output_directions: Axes = (),
 ) -> tuple:
     count = len(inputs) - num_scan_inputs
-    rows = [
-        tensor.flip(tensor.moveaxis(x, axis, 0), [0] * bool(is_reversed))
-        for x, axis, is_reversed in _with_options(
-            inputs[count:], scan_input_axes, scan_input_directions
-        )
-    ]
-    specs = [row_of(x.spec) for x in rows]
-    traced, state = _settled(
-        scope.recorder, inputs[:count], specs, lambda *x: _tensors(scope.run(body, x))
-    )
+    given = _with_options(inputs[count:], scan_input_axes, scan_input_directions)
+    rows = [tensor.flip(tensor.moveaxis(x, axis, 0), flips) for x, axis, flips in given]
+
+    def step(*values: Value) -> list[Value]:
+        return _tensors(scope.run(body, values))
+
+    traced, state = _settled(scope.recorder, inputs[:count], [row_of(x.spec) for x in rows], step)
     results = close_loop(scope.recorder, traced, state, rows)
-    stacks = (
-        tensor.moveaxis(tensor.flip(y, [0] * bool(is_reversed)), 0, axis)
-        for y, axis, is_reversed in _with_options(
-            results[count:], scan_output_axes, scan_output_directions
-        )
-    )
-    return *results[:count], *stacks
+    stacks = _with_options(results[count:], scan_output_axes, scan_output_directions)
+    return *results[:count], *(tensor.moveaxis(tensor.flip(y, f), 0, at) for y, at, f in stacks)
 
 
 def _with_options(values: Sequence[Value], axes: Axes, directions: Axes) -> Any:
+    """Each value with its axis, and the axes to flip."""
     zeros = (0,) * len(values)
-    return zip(values, axes or zeros, directions or zeros, strict=True)
+    flips = (chosen("direction", each, {0: [], 1: [0]}) for each in directions or zeros)
+    return zip(values, axes or zeros, flips, strict=True)

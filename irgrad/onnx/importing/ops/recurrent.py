@@ -73,7 +73,8 @@ def _recur(
     backwards, size = chosen("direction", direction, ways), r.size(2)
     require_among("hidden_size", hidden_size, None, size)
     if chosen("layout", layout, {0: False, 1: True}):
-        x, *first = (None if each is None else each.transpose([1, 0, 2]) for each in (x, *first))
+        x = x.transpose([1, 0, 2])
+        first = [None if each is None else each.transpose([1, 0, 2]) for each in first]
     options = iter(activation_alpha), iter(activation_beta)
     functions = [_activation(name, options) for name in activations or usual * len(backwards)]
     zeros = tensor.zeros([len(backwards), x.size(1), size], x.dtype)

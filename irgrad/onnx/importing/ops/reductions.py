@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -40,15 +39,15 @@ def _reduce(
 
 def _extreme(is_max: bool, x: Value, axes: Axes) -> Value:
     """Of no elements, it is the far end of the type."""
-    if 0 in x.shape:
-        if x.spec.is_float:
-            ends: Any = -math.inf, math.inf
-        else:
-            ends = (
-                (False, True) if x.dtype == BOOL else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-            )
-        x = padded(x, {at: (0, 1) for at in axes if x.shape[at] == 0}, "constant", ends[not is_max])
+    if empty := {at: (0, 1) for at in axes if x.shape[at] == 0}:
+        x = padded(x, empty, "constant", _ends(x)[not is_max])
     return x.max(axes) if is_max else x.min(axes)
+
+
+def _ends(x: Value) -> tuple[float, float]:
+    if x.spec.is_float:
+        return -math.inf, math.inf
+    return (False, True) if x.dtype == BOOL else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
 
 
 def _exact(x: Value) -> Value:
@@ -126,7 +125,7 @@ def _running(
     exclusive: int,
     reverse: int,
 ) -> Value:
-    axis = to_axis(*axes, x)
+    (axis,) = (to_axis(each, x) for each in axes)
     y = tensor.flip(x, axis) if reverse else x
     y = accumulate(padded(y, {axis: (1, -1)}, "constant", unit) if exclusive else y, axis, x.dtype)
     return tensor.flip(y, axis) if reverse else y

@@ -19,12 +19,13 @@ from irgrad.onnx.importing.errors import (
     require_known_sizes,
 )
 from irgrad.onnx.importing.registry import converts
+from irgrad.tensor.creation import counting
 from irgrad.tensor.promotion import constant
 from irgrad.tensor.sizes import to_axis
 
 _MAX_TABLE = 1 << 16
-"""Up to this size of an axis, its places and weights are constants."""
-_MAX_TAPS = 1024
+"""Up to this size, a table of weights is a constant."""
+_MAX_REACH = 1024
 
 _ROUNDINGS = {
     "round_prefer_floor": lambda x: -(0.5 - x).floor(),
@@ -72,12 +73,10 @@ def _changes(
             raise ShapeError(f"needs sizes, or positive scales, but gets {scales}")
         pairs = zip(old, scales.tolist(), strict=True)
         return [_Axis(was, _scaled(was, scale), scale) for was, scale in pairs]
-    pick = chosen(
-        "keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max}
-    )
-    if pick is None:
+    if policy == "stretch":
         return [_Axis(was, new, None) for was, new in zip(old, sizes, strict=True)]
     require_known_sizes(policy, *old, *sizes)
+    pick = chosen("keep_aspect_ratio_policy", policy, {"not_larger": min, "not_smaller": max})
     scale = pick(new / was for was, new in zip(old, sizes, strict=True))
     return [_Axis(was, int(was * scale + 0.5), scale) for was in old]
 
@@ -90,6 +89,57 @@ def _scaled(size: Any, scale: float) -> Any:
     return int(np.float32(size) * np.float32(scale))
 
 
+@dataclass
+class _Filter:
+    """It has the attributes of `Resize` that say how old elements make new ones."""
+
+    mode: str
+    coordinate_transformation_mode: str
+    nearest_mode: str
+    cubic_coeff_a: float
+    exclude_outside: int
+    antialias: int = 0
+
+    def apply(self, x: Value, at: int, axis: _Axis) -> Value:
+        how = self.coordinate_transformation_mode
+        is_same = same_sizes((axis.old,), (axis.new,)) and axis.scale in (None, 1)
+        if is_same and axis.region == (0, 1) and how != "tf_half_pixel_for_nn":
+            return x
+        if self.mode != "nearest":
+            return mixed(x, at, *self._taps(x.emitter, axis))
+        repeats = (how, self.nearest_mode) == ("asymmetric", "floor")
+        if repeats and axis.scale is not None and axis.scale.is_integer():
+            return tensor.repeat_interleave(x, int(axis.scale), at)
+        # In float32, a place between two elements goes to the same one as in ONNX Runtime.
+        centres = axis.centres(counting(axis.new, FLOAT32), how)
+        nearest = chosen("nearest_mode", self.nearest_mode, _ROUNDINGS)(centres)
+        return tensor.gather(x, axis.inside(nearest).astype(INT64), at)
+
+    def _taps(self, emitter: Emitter, axis: _Axis) -> list[Value]:
+        """The old elements that each new one mixes, and their weights, as `[taps, new]`."""
+        radius, stretch = chosen("mode", self.mode, {"linear": 1, "cubic": 2}), 1.0
+        if self.antialias and axis.scale is None:
+            require_known_sizes("antialias", axis.old, axis.new)
+        if self.antialias:
+            stretch = max(1 / (axis.scale or axis.new / axis.old), 1)
+        if (reach := math.ceil(radius * stretch)) > _MAX_REACH:
+            raise UnsupportedError(f"antialias cannot shrink an axis {stretch:g} times")
+        is_known = isinstance(axis.old, int) and isinstance(axis.new, int)
+        is_table = is_known and reach * axis.new <= _MAX_TABLE
+        grid = (NumpyEmitter() if is_table else emitter).full((2 * reach, axis.new), 0, FLOAT64)
+        centres = axis.centres(grid.positions(1, FLOAT64), self.coordinate_transformation_mode)
+        sources = centres.floor() + grid.positions(0, FLOAT64) - (reach - 1)
+        gap = abs(sources - centres) / stretch
+        weights = cubic_weight(gap, self.cubic_coeff_a) if radius == 2 else (1 - gap).maximum(0)
+        if self.exclude_outside:
+            weights = axis.inside(sources).equal(sources).where(weights, 0)
+        tables = [
+            axis.inside(sources).astype(INT64),
+            weights / weights.sum([0]).broadcast_like(grid),
+        ]
+        return [constant(table.ref) for table in tables] if is_table else tables
+
+
 @converts("Resize")
 def resize(
     x: Value,
@@ -97,81 +147,26 @@ def resize(
     scales: np.ndarray | None = None,
     sizes: Sizes | None = None,
     *,
-    mode: str,
-    coordinate_transformation_mode: str,
-    nearest_mode: str,
-    cubic_coeff_a: float,
-    exclude_outside: int,
     extrapolation_value: float,
-    antialias: int = 0,
     axes: Axes | None = None,
     keep_aspect_ratio_policy: str = "stretch",
+    **options: Any,
 ) -> Value:
-    radius = chosen("mode", mode, {"nearest": 0, "linear": 1, "cubic": 2})
-    how, rounded = coordinate_transformation_mode, chosen("nearest_mode", nearest_mode, _ROUNDINGS)
-    if radius and not x.spec.is_float:
-        raise UnsupportedError(f"mode={mode!r} is not supported for {x.dtype}")
-
-    def tables(emitter: Emitter, axis: _Axis) -> list[Value]:
-        """The old elements that each new one mixes, their weights, and whether it lies inside."""
-        stretch = max(1 / (axis.scale or _ratio(axis)), 1) if antialias and radius else 1
-        if (reach := math.ceil(radius * stretch)) > _MAX_TAPS:
-            raise UnsupportedError(f"antialias cannot shrink an axis {stretch:g} times")
-        # In float32, a place between two elements goes to the same one as in ONNX Runtime.
-        dtype = FLOAT64 if radius else FLOAT32
-        grid = emitter.full((2 * reach or 1, axis.new), 0, dtype)
-        centres = axis.centres(grid.positions(1, dtype), how)
-        is_inside = axis.inside(centres).equal(centres).max([0])
-        if not radius:
-            return [axis.inside(rounded(centres)).astype(INT64), grid, is_inside]
-        sources = centres.floor() + grid.positions(0, dtype) - (reach - 1)
-        distance = abs(sources - centres) / stretch
-        weights = (
-            cubic_weight(distance, cubic_coeff_a) if radius == 2 else (1 - distance).maximum(0)
-        )
-        if exclude_outside:
-            weights = axis.inside(sources).equal(sources).where(weights, 0)
-        weights /= weights.sum([0]).broadcast_like(weights)
-        return [axis.inside(sources).astype(INT64), weights, is_inside]
-
+    kind = _Filter(**options)
+    if kind.mode != "nearest" and not x.spec.is_float:
+        raise UnsupportedError(f"mode={kind.mode!r} is not supported for {x.dtype}")
     own = range(x.rank) if axes is None else [to_axis(axis, x) for axis in axes]
     changes = _changes(tuple(map(x.size, own)), scales, sizes, keep_aspect_ratio_policy)
-    y, is_cropped, masks = (
-        x.astype(widened(x.dtype)) if radius else x,
-        how == "tf_crop_and_resize",
-        [],
-    )
-    for place, (at, axis) in reversed(list(enumerate(zip(own, changes, strict=True)))):
-        if is_cropped:
-            axis.region = tuple(np.reshape(roi, (2, len(own)))[:, place].tolist())
-        is_same = same_sizes((axis.old,), (axis.new,)) and axis.scale in (None, 1)
-        if is_same and axis.region == (0, 1) and how != "tf_half_pixel_for_nn":
-            continue
-        if (
-            (mode, how, nearest_mode) == ("nearest", "asymmetric", "floor")
-            and axis.scale
-            and axis.scale.is_integer()
-        ):
-            y = tensor.repeat_interleave(y, int(axis.scale), at)
-            continue
-        if isinstance(axis.old, int) and isinstance(axis.new, int) and axis.new <= _MAX_TABLE:
-            sources, weights, is_inside = (constant(t.ref) for t in tables(NumpyEmitter(), axis))
-        else:
-            sources, weights, is_inside = tables(x.emitter, axis)
-        y = (
-            mixed(y, at, sources, weights)
-            if radius
-            else tensor.gather(y, tensor.flatten(sources), at)
-        )
-        masks.append(is_inside.unsqueeze(tuple(range(1, x.rank - at))))
-    for is_inside in masks if is_cropped else ():
-        y = is_inside.broadcast_like(y).where(y, extrapolation_value)
+    is_cropped = kind.coordinate_transformation_mode == "tf_crop_and_resize"
+    for at, axis in enumerate(changes if is_cropped else ()):
+        axis.region = tuple(np.asarray(roi).reshape(2, len(own))[:, at].tolist())
+    y = x.astype(widened(x.dtype))
+    for at, axis in zip(own[::-1], changes[::-1], strict=True):
+        y = kind.apply(y, at, axis)
+    for at, axis in zip(own, changes if is_cropped else (), strict=False):
+        centres = axis.centres(y.positions(at, FLOAT64), "tf_crop_and_resize")
+        y = axis.inside(centres).equal(centres).where(y, extrapolation_value)
     return y.astype(x.dtype)
-
-
-def _ratio(axis: _Axis) -> float:
-    require_known_sizes("antialias", axis.old, axis.new)
-    return axis.new / axis.old
 
 
 @converts("GridSample")

@@ -6,7 +6,7 @@ import numpy as np
 
 from irgrad import tensor
 from irgrad.dialects.errors import ShapeError
-from irgrad.dialects.specs import FLOAT32, FLOAT64, INT64, Axes
+from irgrad.dialects.specs import BOOL, FLOAT32, FLOAT64, INT64, Axes
 from irgrad.dialects.value import Sizes, Value, broadcast_sizes, filled_with_size
 from irgrad.nn.functional.geometry import divided
 from irgrad.nn.functional.padding import padded
@@ -41,7 +41,7 @@ def constant(
     value_float: Any = None,
     value_floats: Any = None,
 ) -> Value:
-    choices = [(value, None), (value_int, INT64), (value_ints, INT64)]
+    choices: list[Any] = [(value, None), (value_int, INT64), (value_ints, INT64)]
     choices += [(value_float, FLOAT32), (value_floats, FLOAT32)]
     (array,) = (np.asarray(given, dtype) for given, dtype in choices if given is not None)
     return scope.facts.constant(array)
@@ -152,17 +152,18 @@ def pad(
     *,
     mode: str,
 ) -> Value:
-    modes = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+    require_among("mode", mode, "constant", "reflect", "edge", "wrap")
     own = range(x.rank) if axes is None else [to_axis(axis, x) for axis in axes]
     sides = dict(zip(own, zip(pads[: len(own)], pads[len(own) :], strict=True), strict=True))
-    if chosen("mode", mode, modes) != "constant":
+    if mode != "constant":
         for axis, (before, after) in sides.items():
             x = _extended(x, axis, before, after, mode)
         return x
-    fill = 0 if constant_value is None or 0 in constant_value.shape else constant_value.splat
-    if fill is not None:
-        return padded(x, sides, mode, fill)
-    is_own = padded(x.full_like(True, np.dtype(bool)), sides, mode, False)
+    if constant_value is None or 0 in constant_value.shape:
+        return padded(x, sides, mode)
+    if constant_value.splat is not None:
+        return padded(x, sides, mode, constant_value.splat)
+    is_own = padded(x.full_like(True, BOOL), sides, mode, False)
     return tensor.where(is_own, padded(x, sides, mode), scalar(constant_value))
 
 
