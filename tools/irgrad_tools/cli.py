@@ -93,8 +93,11 @@ def _read_stream(stream: BinaryIO, file: str) -> tuple[str, str, saved.Saved | N
 def _read_onnx(file: str) -> tuple[str, str, saved.Saved]:
     if file == "-":
         raise IRError("--from onnx needs a file, beside which any external data lies")
-    layer = irgrad.onnx.load(file)
-    model = pack_layer(layer, layer.input_spec, "--from onnx")
+    try:
+        layer = irgrad.onnx.load(file)
+        model = pack_layer(layer, layer.input_spec, "--from onnx")
+    except IRError as error:  # its place would be a line of this tool
+        raise IRError(error.message) from None
     return to_text(model.require_program()[0]), file, model
 
 
