@@ -252,3 +252,18 @@ def test_minilm_agrees_with_onnx_runtime():
 def test_the_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks("onnx.md", "python")), {})  # noqa: S102
+
+
+def test_auto_cast_rounds_the_products_alone():
+    w, x = normal(8, 4), normal(3, 8)
+    text = "g (float[N, 8] x) => (float[N, 4] y) { h = MatMul(x, w) y = Exp(h) }"
+    layer = paddle.onnx.load(model(text, w=w))
+
+    def rounded(array):
+        return array.astype("bfloat16").astype("float32")
+
+    for _ in range(2):
+        with paddle.amp.auto_cast(dtype="bfloat16"):
+            y = layer(x).numpy()
+        np.testing.assert_allclose(y, np.exp(rounded(rounded(x) @ rounded(w))), 1e-5)
+        np.testing.assert_allclose(layer(x).numpy(), np.exp(x @ w), 1e-5)

@@ -83,7 +83,8 @@ class Recordings:
 
     def call(self, inputs: list[Tensor], weights: list[Tensor]) -> list[Tensor]:
         tensors = inputs + weights
-        key: tuple = (thread.grad_enabled, *[(x.stop_gradient, x.spec.dtype) for x in tensors])
+        kinds = [(x.stop_gradient, x.spec.dtype) for x in tensors]
+        key: tuple = (thread.grad_enabled, thread.autocast, *kinds)
         if not self._is_general:
             values = [inputs[at].numpy().tobytes() for at in self._options]
             key += (self._options, *values, *[x.spec.shape for x in inputs])

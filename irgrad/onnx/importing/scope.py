@@ -11,7 +11,10 @@ import numpy as np
 
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.names import set_name
+from irgrad.dialects.op import Precision
+from irgrad.dialects.specs import FLOAT32
 from irgrad.dialects.value import Sizes, Value
+from irgrad.frontend.mode import thread
 from irgrad.frontend.static_recorder import StaticRecorder
 from irgrad.onnx.importing import schemas
 from irgrad.onnx.importing.errors import ModelError, UnsupportedError
@@ -19,6 +22,10 @@ from irgrad.onnx.importing.facts import Facts
 from irgrad.onnx.importing.graph import Graph, Node, Reference, Weight
 from irgrad.onnx.importing.reading import Reader
 from irgrad.onnx.importing.registry import CONVERTERS
+
+_PRODUCTS = {"Conv": "conv2d", "ConvTranspose": "conv2d_transpose", "Einsum": "einsum"}
+_PRODUCTS |= {"Gemm": "linear", "MatMul": "matmul"}
+"""The ops that `auto_cast` acts on, each with its name in the lists of that."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +119,9 @@ class Scope:
         for at, (name, value) in enumerate(zip(parameters, inputs, strict=False)):
             if value is not None and at in converter.options:
                 inputs[at] = self._option(value, name, converter.options[at])
+        if (half := _half_precision(node.op, inputs)) is not None:
+            narrow = (None if x is None else x.astype(half) for x in inputs)
+            return [converter.function(*narrow, **given).astype(FLOAT32)]
         results = converter.function(*inputs, **given)
         return list(results) if isinstance(results, tuple) else [results]
 
@@ -123,3 +133,10 @@ class Scope:
         else:
             array = self.facts.require_known(value, f"its input {name!r}")
         return array if kind is np.ndarray else tuple(map(int, array.flat))
+
+
+def _half_precision(op: str, inputs: Sequence[Any]) -> np.dtype | None:
+    """The dtype that `auto_cast` wants a node computed in, if that is not its own."""
+    if (policy := thread.autocast) is None or op not in _PRODUCTS or inputs[0].dtype != FLOAT32:
+        return None
+    return policy.dtype if policy.precision_of(_PRODUCTS[op]) is Precision.HALF else None
