@@ -7,7 +7,6 @@ arena and the slots of loops start as NaN. Buffers that the plan puts in one pla
 
 import ctypes
 import itertools
-import math
 import mmap
 import os
 
@@ -32,7 +31,7 @@ def _protect(address, size, access):
 
 def guarded_empty(shape, dtype, at_start=False):
     """An array of NaN that ends, or else starts, where its pages do."""
-    size = math.prod(shape) * dtype.itemsize
+    size = np.empty(shape, dtype).nbytes  # it raises as the runtime would
     room = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
     pages = np.frombuffer(mmap.mmap(-1, room + 2 * GUARD_BYTES, mmap.MAP_PRIVATE), np.uint8)
     pages[GUARD_BYTES : GUARD_BYTES + room] = NAN_BYTE

@@ -31,5 +31,5 @@ with suppress(KeyboardInterrupt):
         if options.plant:
             break
 for name, count in sorted(counts.items()):
-    print(f"{count:8} {name}")
+    print(f"{count:8.0f} {name}")
 sys.exit(bool(counts["faults"]))

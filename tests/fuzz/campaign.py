@@ -1,6 +1,8 @@
 """Runs seeds in worker processes, so that a crash or a hang costs only its own program."""
 
+import gc
 import signal
+import time
 import traceback
 from functools import partial
 
@@ -14,10 +16,11 @@ BUSY_SECONDS, WAITING_SECONDS = 60, 900
 
 
 def _work(seeds):
+    gc.freeze()  # or each collection would go through all that has been imported
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, BUSY_SECONDS)
         signal.alarm(WAITING_SECONDS)
-        trial, fault = Trial(seed), None
+        trial, fault, start = Trial(seed), None, time.process_time()
         try:
             trial.run()
         except Disagreement as error:
@@ -25,6 +28,7 @@ def _work(seeds):
         except Exception as error:  # noqa: BLE001 (a faulty compiler may raise anything)
             where = traceback.extract_tb(error.__traceback__)[-1]
             fault = f"{trial.doing}: {error!r} at {where.filename}:{where.lineno}"
+        trial.counts["seconds of a processor"] = time.process_time() - start
         yield trial.counts, fault
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import random
 from collections import Counter
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -13,11 +14,13 @@ from guard_pages import guard_buffers
 
 from irgrad.dialects.errors import BadIndexError, IRError, ShapeError
 from irgrad.dialects.extents import ceildiv, product
+from irgrad.dialects.functions import functions_of
 from irgrad.dialects.kernel import LaunchOp
 from irgrad.dialects.specs import FLOAT16, spec_of
 from irgrad.engine.artifact import Artifact
 from irgrad.engine.compiler import CompiledFunction
 from irgrad.engine.pipelines import without_collecting
+from irgrad.passes.split_reductions import _Splitter
 from irgrad.passes.targets import find_target, runs_here
 from irgrad_runtime.pool import Pool, get_pool
 from irgrad_tools.faults.bisection import Bisection
@@ -26,6 +29,7 @@ from irgrad_tools.faults.report import investigate
 
 from .programs import write_program
 from .replay import check_eager
+from .thresholds import lower_some
 from .transformations import check_stage
 
 TARGETS = [
@@ -54,7 +58,7 @@ class Trial:
         self.seed, self.counts, self.doing = seed, Counter(programs=1), "writing the program"
         self.extra = EXTRAS[seed % len(EXTRAS)]
         self.is_symbolic = seed // len(TARGETS) % 3 > 0
-        self.has_tasks = False
+        self.choices, self.has_tasks = random.Random(f"trial {seed}"), False
 
     @contextmanager
     def _equipped(self):
@@ -62,6 +66,8 @@ class Trial:
             patch.setenv("IRGRAD_THREADS", "1")
             guard_buffers(patch)
             self._watch(patch)
+            if self.choices.random() < 0.5 and not self.program.style.is_large:
+                lower_some(patch, self.choices, self.targets[0])
             if self.extra == "gpu":
                 simulated(patch, os.devnull)
             yield
@@ -93,6 +99,7 @@ class Trial:
     def check(self, targets):
         """Compares compiled code with the interpreter, and gives the references if it runs."""
         calls = self.program.calls
+        self.counts["ops"] += self.program.size
         try:
             references = list(map(Reference, calls))
         except (BadIndexError, ShapeError):
@@ -119,7 +126,7 @@ class Trial:
 
     def _check_compiled(self, references, target):
         self.doing = f"compiling for {target}"
-        compiled = CompiledFunction(references[0].call.module, target=target)
+        compiled = CompiledFunction(references[0].call.module, target=target, packs=True)
         compiled.sizes_vary = self.is_symbolic and len(references) > 1
 
         def run(call, threads):
@@ -129,8 +136,8 @@ class Trial:
         for reference in references if compiled.sizes_vary else references[:1]:
             fault = reference.disagreement(outputs := run(reference.call, 1))
             self.require(target if reference is references[0] else "other open sizes", fault)
-            for threads in THREAD_COUNTS if self.has_tasks and target not in GPUS else ():
-                again = run(reference.call, threads)
+            if self.has_tasks and target not in GPUS:
+                again = run(reference.call, threads := THREAD_COUNTS[self.seed % 3])
                 differing = [n for n, y in outputs.items() if y.tobytes() != again[n].tobytes()]
                 self.require(f"{threads} threads", differing and f"other bits in {differing}")
 
@@ -153,7 +160,8 @@ class Trial:
 
         def note_kernels(module, target):
             found = {x for op in module.walk() if isinstance(op, LaunchOp) for x in _features(op)}
-            self.has_tasks = "tasks" in found
+            found |= {"packed weights" for name in functions_of(module) if name.endswith("_pack")}
+            self.has_tasks |= "tasks" in found
             self.counts.update(f"compilations with {name}" for name in found)
             return build(module, target)
 
@@ -161,6 +169,12 @@ class Trial:
             self.counts["calls left to the interpreter"] += 1
             return fall_back(*arguments)
 
+        def note_split(*arguments):
+            self.counts["split reductions"] += (parts := split(*arguments)) is not None
+            return parts
+
+        split = _Splitter.rewrite
+        patch.setattr(_Splitter, "rewrite", note_split)
         patch.setattr(Artifact, "build", note_kernels)
         patch.setattr(CompiledFunction, "_interpret", note_fallback)
 

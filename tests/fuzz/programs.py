@@ -2,7 +2,6 @@
 
 import itertools
 import random
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from irgrad import ir
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.errors import BadIndexError, ShapeError
 from irgrad.dialects.functions import find_function
+from irgrad.dialects.names import set_name
 from irgrad.dialects.specs import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, kind_of
 from irgrad.dialects.state import ParameterOp
 from irgrad.engine.compiler import isolate
@@ -32,7 +32,10 @@ TRANSFORMATIONS = {
     ("vectorize", "reverse"): 2,
     ("mixed-precision", "reverse"): 2,
     ("reverse", "eval-mode"): 2,
+    ("reverse", "recompute"): 2,
 }
+MOST_OPS = [40] * 8 + [80, 400]
+"""A few long programs would take most of a campaign's time."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Program:
     calls: list[Call]
     """Of the final function: one, or two with different open sizes."""
 
+    @property
+    def size(self):
+        return len(list(self.calls[0].function.body.walk()))
+
 
 def write_program(seed):
     choices, rng = random.Random(seed), np.random.default_rng(seed)
@@ -61,23 +68,28 @@ def write_program(seed):
     floats = choices.choice([FLOAT32] * 6 + [FLOAT64, FLOAT16, BFLOAT16])
     style = Style(
         floats=FLOAT64 if is_smooth else floats,
-        is_large=choices.random() < 0.12 and len(names) < 2,
+        is_large=choices.random() < 0.08 and len(names) < 2,
         is_smooth=is_smooth,
         is_batched="vectorize" in names,
         has_specials=not is_smooth and choices.random() < 0.3,
         has_bad_indices=not names and choices.random() < 0.1,
         open_share=choices.choice([0, 0, 0.4]),
+        parameter_share=choices.choice([0.1, 0.2, 0.7]),
+        writes_parameters="vectorize" not in names and choices.random() < 0.6,
     )
     steps = max(choices.choice([2, 2, 3, 3, 4, 4, 5, 6, 9]) - len(names), 1)
+    most_ops = choices.choice(MOST_OPS)
     for attempt in itertools.count():
-        with suppress(ShapeError, BadIndexError):  # an open size may be too small for an op
-            calls = _write_function(f"{seed}.{attempt}", rng, style, steps)
-            break
-    stages = []
-    for name in names:
-        stages.append(_transform(name, calls, rng))
-        calls = stages[-1].after
-    return Program(style, stages, calls)
+        try:
+            calls = _write_function(f"{seed}.{attempt}", rng, style, max(steps - attempt // 2, 1))
+        except (ShapeError, BadIndexError):  # an open size may be too small for an op
+            continue
+        stages = []
+        for name in names:
+            stages.append(_transform(name, calls, rng))
+            calls = stages[-1].after
+        if (program := Program(style, stages, calls)).size <= most_ops:
+            return program
 
 
 def _write_function(seed, rng, style, steps):
@@ -86,7 +98,7 @@ def _write_function(seed, rng, style, steps):
         w = Writer(seed, style, function)
         w.values.append(w.input(w.shape(w.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 4])), w.dtype()))
         grow(w, steps)
-        if not style.is_batched:
+        if style.writes_parameters:
             _update_parameters(w)
         unused = [x for x in w.values if x.ref.first_use is None]
         function.returns(*unused[-3:], *w.sample(w.values, not unused or w.chance(0.3)))
@@ -145,6 +157,15 @@ def _transform(name, calls, rng):
             for call in calls
         ]
         return Stage(name, calls, after, batched)
+    if name == "recompute":
+        module = calls[0].module.clone()
+        ops = find_function(module).body.block.ops
+        values = [y for op in ops if getattr(op, "role", "") == "forward" for y in op.results]
+        if not values:
+            return Stage("none", calls, calls)
+        set_name(values[rng.integers(len(values))], "kept")
+        module = transformed(module, "recompute{checkpoints=kept}", own)
+        return Stage(name, calls, [call.of(module) for call in calls])
     if name not in ("reverse", "forward"):
         module = transformed(calls[0].module, name, own)
         return Stage(name, calls, [call.of(module) for call in calls])

@@ -13,6 +13,8 @@ from irgrad.frontend.static_recorder import retyped
 from irgrad_tools.faults.reference import Reference
 
 RUNS = ("interpreted", "compiled")
+FLAT = ("core.floor", "core.round", "core.bitcast", "core.after", "nn.dropout")
+"""Eager mode passes zeros back through these, as Paddle does, and `autodiff` passes nothing."""
 
 
 def check_eager(trial, program):
@@ -20,6 +22,8 @@ def check_eager(trial, program):
         return
     trial.doing = "running eagerly"
     function = (program.stages[0].before if program.stages else program.calls)[0].function
+    if program.stages and any(op.name in FLAT for op in function.walk()):
+        return
     replay = Replay(function, len(program.stages))
     running._recent.clear()
     for call in program.calls:

@@ -52,3 +52,10 @@ def test_a_loop_with_no_trip_knows_the_open_sizes_of_its_rows():
     module = build(sum_of_states, x, rows, open_axes=[(0, 0)])
     for run in (module.interpret, module.compile()):
         assert_close(run(x, rows), [np.zeros(3)])
+
+
+def test_a_power_of_one_half_is_not_a_root():
+    x = np.array([-np.inf, -0.0, 4])
+    module = build(lambda x: x**0.5, x)
+    for run in (module.interpret, module.compile()):
+        assert str(run(x)[0].tolist()) == "[inf, 0.0, 2.0]"

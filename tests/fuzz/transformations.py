@@ -15,6 +15,8 @@ def check_stage(trial, stage, style):
     before, after = stage.before[0], stage.after[0]
     if stage.name == "vectorize":
         trial.require("vectorize against a loop", _check_examples(before, after, stage.batched))
+    elif stage.name == "recompute":
+        trial.require("recompute", Reference(before).disagreement(after.interpret()))
     elif stage.name in ("reverse", "forward") and style.is_smooth:
         with np.errstate(all="ignore"):
             _check_derivatives(trial, stage.name, before, after)

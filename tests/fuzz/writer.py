@@ -27,10 +27,12 @@ class Style:
     is_smooth: bool
     """All floats are float64 and no gradient is stopped, so finite differences hold."""
     is_batched: bool
-    """It will be vectorized, so it writes no parameter and takes no size from data."""
+    """It will be vectorized, so it takes no size from data."""
     has_specials: bool
     has_bad_indices: bool
     open_share: float
+    parameter_share: float
+    writes_parameters: bool
 
     @property
     def most_elements(self):
@@ -126,7 +128,7 @@ class Writer(random.Random):
         shape = [size if isinstance(size, int) else None for size in own]
         made = Input(list(map(self.pair, own)), dtype, limit)
         with self.builder.outside():
-            if None not in shape and self.chance(0.2):
+            if None not in shape and self.chance(self.style.parameter_share):
                 self.parameters[name := f"p{len(self.parameters)}"] = made
                 x = self.function.parameter(name, shape, dtype)
             elif self.chance(0.1):

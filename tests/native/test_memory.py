@@ -18,12 +18,18 @@ HUGE = 2**25
 @pytest.mark.parametrize("open_axes", [[], [(0, 0)]], ids=["constant", "open"])
 def test_places_past_32_bits(open_axes):
     def read(x, at):
-        return x.emitter.call("core.gather", x, at), x.slice((2**31 - 1,), (3,), (38,))
+        last = (x > 4).where(x.positions(0), 0).max()
+        return (
+            x.emitter.call("core.gather", x, at),
+            x.slice((2**31 - 1,), (3,), (38,)),
+            x.sum(),
+            last,
+        )
 
-    x, at = np.zeros(2**31 + 77, "int8"), np.array([2**31, 2**31 + 76])  # no page of it is used
+    x, at = np.zeros(2**31 + 77, "int8"), np.array([2**31, 2**31 + 76])  # its pages stay empty
     x[[2**31 - 1, 2**31, 2**31 + 37, 2**31 + 75, 2**31 + 76]] = 1, 2, 3, 4, 5
     module = symbolic(build(read, x, at, open_axes=open_axes), [x, at])
-    assert [y.tolist() for y in module.compile()(x, at)] == [[2, 5], [1, 3, 4]]
+    assert [y.tolist() for y in module.compile()(x, at)] == [[2, 5], [1, 3, 4], 15, 2**31 + 76]
 
 
 def _running_sums_of_a_table(x):

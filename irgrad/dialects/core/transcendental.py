@@ -116,7 +116,12 @@ class PowOp(BinaryOp):
     name = "core.pow"
     precision = Precision.FULL
     kinds, cost = "f", 120
-    evaluate, scalar = staticmethod(np.power), staticmethod(approximations.power)
+    scalar = staticmethod(approximations.power)
+
+    @staticmethod
+    def evaluate(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """NumPy takes a root for a uniform 0.5, which is not C's power of -0 and -inf."""
+        return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), abs(x), np.power(x, y))
 
     @staticmethod
     def partials(x: Value, y: Value, *, result: Value) -> tuple[Partial, ...]:

@@ -35,6 +35,7 @@ from irgrad_tools.faults.isolation import Crash, in_child
 from irgrad_tools.faults.reference import Call, Outputs, Reference
 
 Arrays = list[np.ndarray]
+PACKING = "the pass pack-weights, or a kernel that reads its copies,"
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,15 @@ class Bisection:
         if fault := self.first_faulty_pass(reference):
             return fault
         if not (symptom := self._judge_compiled(reference)):
-            return None
+            packed = self._judge_compiled(reference, packs=True)
+            return Fault(PACKING, packed, is_native=True) if packed else None
         between = Fault("the memory plan, or the code between kernels,", symptom, is_native=True)
         return self._first_faulty_kernel(reference) or between
 
     def shows(self, fault: Fault, reference: Reference) -> bool:
         """Whether another call goes wrong at the same stage."""
         if fault.is_native:
-            return self._judge_compiled(reference) is not None
+            return self._judge_compiled(reference, fault.culprit == PACKING) is not None
         other = self.first_faulty_pass(reference)
         return other is not None and other.culprit == fault.culprit
 
@@ -96,9 +98,9 @@ class Bisection:
     def _lowering(self, call: Call) -> list[ModulePass]:
         return Lower(None, call.open_sizes, self.symbolic, self.target).passes()
 
-    def _judge_compiled(self, reference: Reference) -> str | None:
+    def _judge_compiled(self, reference: Reference, packs: bool = False) -> str | None:
         def run() -> Outputs:
-            function = CompiledFunction(reference.call.module, target=self.target)
+            function = CompiledFunction(reference.call.module, target=self.target, packs=packs)
             function.sizes_vary = self.symbolic
             return reference.call.run(function)
 

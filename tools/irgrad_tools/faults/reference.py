@@ -24,7 +24,7 @@ from irgrad_tools.faults.rounding import Perturber
 Outputs = dict[str, np.ndarray]
 """The results of a call and its parameters afterwards, by names such as `result 0`."""
 
-SAMPLES = (0, 1, 2, 3, 5, 8, 16, 32, 64)
+SAMPLES = (0, 1, 2, 3, 5, 8, 16, 32, 64, 128)
 """How many perturbed runs to have made before each look at an answer."""
 MARGIN = 4
 """An answer may lie so many times the spread of those runs away."""

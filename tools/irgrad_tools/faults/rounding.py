@@ -21,6 +21,8 @@ from irgrad.dialects.value import NumpyEmitter, Value
 
 FUNCTION_ERROR, SUM_ERROR = 4, 16
 """In epsilons: of an approximated function's result, and of the sum of a sum's absolute terms."""
+FULL_RUNS = 24
+"""With a later seed, only some of the ops err."""
 LARGEST_ANGLE = 2.0**40
 _SHARES = np.array([-1, -0.8, -0.6, 0.55, 0.75, 0.95])
 """Of the greatest error. None is near 0, so that a few runs show how far an element can move."""
@@ -50,6 +52,8 @@ class Perturber(NumpyEmitter):
             return self._anything(exact, _is_undefined(op, operands[0], exact.dtype))
         if kind_of(exact.dtype) != "f" or op.takes_halves or not exact.size:
             return exact
+        if self.seed > FULL_RUNS and self._random(exact).spawn(1)[0].random() < 0.4:
+            return exact  # one op's error can hide another's
         if op is AddOp and self.reorders:
             return self._shaken(exact, abs(operands[0]) + abs(operands[1]))
         wide = list(operands)
