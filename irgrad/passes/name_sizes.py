@@ -38,7 +38,8 @@ class NameSizes(ModulePass):
         Inline().apply(ctx, op)
         for function in functions_of(op).values():
             with recording_assumptions() as assumed:
-                _Namer(function, assumed).run()
+                if not (namer := _Namer(function, assumed)).is_repeat:
+                    namer.run()
 
 
 class _Namer(Specializer):
@@ -50,8 +51,8 @@ class _Namer(Specializer):
         ]
         super().__init__(function, inputs, assumed)
         given = (size for x in specs for size in x.shape if size is not OPEN)
-        if self.is_repeat or extents.symbols(*given):
-            message = f"@{function.sym_name.data} has symbolic sizes: leave out specialize"
+        if extents.symbols(*given):
+            message = f"@{function.sym_name.data} takes symbolic sizes: leave out specialize"
             raise IRError(message).at(function.location)
         self.found = next(numbers)
         self._parts: dict[Size, frozenset[Size]] = {}

@@ -144,6 +144,8 @@ def _mean(writer: Writer, y: Made) -> Wire | None:
         x, axes = source, tuple(sorted({*axes, *more}))
     if y.rank == x.rank and axes == tuple(range(2, x.rank)):
         return writer.node("GlobalAveragePool", x)
+    if not all(isinstance(x.shape[axis], int) for axis in axes):
+        return None  # over an empty axis, `ReduceMean` gives 0 in the place of NaN
     return writer.node("ReduceMean", x, axes=axes, keepdims=int(y.rank == x.rank))
 
 

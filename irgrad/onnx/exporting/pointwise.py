@@ -82,7 +82,7 @@ def _floor_divide(writer: Writer, _: TensorSpec, x: Value, y: Value) -> Value:
 
 
 def _remainder(writer: Writer, _: TensorSpec, x: Value, y: Value) -> Value | None:
-    return writer.pointwise("Mod", x, y) if (y.splat or 0) > 0 else None
+    return writer.pointwise("Mod", x, y) if isinstance(y.splat, int) and y.splat > 0 else None
 
 
 def _expm1(writer: Writer, _: TensorSpec, x: Value) -> Value:

@@ -12,6 +12,7 @@ from irgrad.dialects.translation import Made, Rule
 from irgrad.dialects.value import Value
 from irgrad.onnx.exporting.graph import Wire
 from irgrad.onnx.exporting.writer import Spread, Writer, unspread, wide_dtype
+from irgrad.tensor.contractions import contract
 
 
 def _reduce_sum(writer: Writer, result: TensorSpec, x: Value, *, axes: Axes) -> Wire | Value:
@@ -92,22 +93,24 @@ def _patches(
     return x.emitter.emit(WindowsOp, padded, window=window, **steps)
 
 
-def _contract(writer: Writer, formula: str, rank: int, *operands: Value) -> Wire:
-    """An einsum in which S stands for the spatial axes, and W for the window's."""
-    spelled = formula.replace("S", "abdefhij"[:rank]).replace("W", "pqrstuvw"[:rank])
-    return writer.node("Einsum", *operands, equation=spelled)
+def _contract(formula: str, rank: int, *operands: Value) -> Value:
+    """An einsum in which S stands for the spatial axes, and W for the window's.
+
+    It becomes a `MatMul`, since an empty `Einsum` can crash ONNX Runtime.
+    """
+    spelled = formula.replace("S", "ABCDEFGH"[:rank]).replace("W", "IJKLMNOP"[:rank])
+    *inputs, output = spelled.replace("->", ",").split(",")
+    return contract([(x, [*labels]) for x, labels in zip(operands, inputs, strict=True)], [*output])
 
 
 def _conv(
     writer: Writer, result: TensorSpec, x: Value, w: Value, *, groups: int, **geometry: Axes
-) -> Wire:
+) -> Wire | Value:
     if _has_kernel(result):
         attrs = _geometry(**geometry)
         return writer.node("Conv", x, w, kernel_shape=w.shape[2:], group=groups, **attrs)
     operands = _patches(x, w.shape[2:], groups, **geometry), _grouped(w, 0, groups)
-    return writer.reshaped(
-        _contract(writer, "ngcSW,gocW->ngoS", x.rank - 2, *operands), result.shape
-    )
+    return _contract("ngcSW,gocW->ngoS", x.rank - 2, *operands).reshape(result.shape)
 
 
 def _conv_filter_grad(
@@ -119,9 +122,9 @@ def _conv_filter_grad(
     groups: int,
     shape: Shape,
     **geometry: Axes,
-) -> Wire:
+) -> Value:
     operands = _patches(x, shape[2:], groups, **geometry), _grouped(y, 1, groups)
-    return writer.reshaped(_contract(writer, "ngcSW,ngoS->gocW", x.rank - 2, *operands), shape)
+    return _contract("ngcSW,ngoS->gocW", x.rank - 2, *operands).reshape(shape)
 
 
 def _conv_input_grad(
@@ -151,9 +154,8 @@ def _conv_input_grad(
         whole = writer.value(wire, (*shape[:2], *reached)).pad((0,) * y.rank, (0, 0, *extra))
     else:
         operands = _grouped(y, 1, groups), _grouped(w, 0, groups)
-        wire = _contract(writer, "ngoS,gocW->ngcSW", y.rank - 2, *operands)
-        sizes = (*shape[:2], *y.shape[2:], *w.shape[2:])
-        patches = writer.value(writer.reshaped(wire, sizes), sizes)
+        patches = _contract("ngoS,gocW->ngcSW", y.rank - 2, *operands)
+        patches = patches.reshape((*shape[:2], *patches.shape[3:]))
         sizes = (*shape[:2], *padded)
         whole = writer.emit(OverlapAddOp, patches, stride=stride, dilation=dilation, shape=sizes)
     return whole.slice((0, 0, *low), shape)

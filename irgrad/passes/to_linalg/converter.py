@@ -13,7 +13,7 @@ from irgrad.dialects.extents import Size
 from irgrad.dialects.families import PointwiseOp, ViewOp
 from irgrad.dialects.functions import functions_of, return_of
 from irgrad.dialects.op import Attrs, TensorOp
-from irgrad.dialects.specs import INT64, TensorSpec, spec_of
+from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.translation import Made, Untranslatable
 from irgrad.dialects.value import Value
@@ -123,18 +123,22 @@ class _Converter(Tensors):
         self, op: LoopOp, state: Sequence[Value], sliced: Sequence[Value], captures: Sequence[Value]
     ) -> list[Value]:
         """A `while` that stacks values runs twice: first to learn how much room they need."""
-        specs, carried = _specs(op.results), op.carried
+        specs, carried, scalars = _specs(op.results), op.carried, self.scalars
+        is_steady = all(x.shape == spec.shape for x, spec in zip(state, specs, strict=False))
         state = self.values(list(map(self.fitted, state, specs)), specs[:carried])
-        if sliced:
-            count = sliced[0].shape[0]
-        else:
-            last, trips = self._while(op, state, captures)
+        if not sliced:
+            last, trips = self.repeat_while(
+                lambda _, flag, *__: self.element(flag),
+                state,
+                lambda _, *held: self.run(op.body, [*held, *captures])[:carried],
+            )
             if len(specs) == carried:
                 return last
-            self.symbols[str(count := specs[-1].shape[0])] = trips
+            self.symbols[str(specs[-1].shape[0])] = trips
+        count = sliced[0].shape[0] if sliced else specs[-1].shape[0]
 
         def step(trip: Value, *held: Value) -> list[Value]:
-            row = self.scalars.size(count - 1) - trip if op.reverse else trip
+            row = scalars.size(count - 1) - trip if op.reverse else trip
             rows = [
                 self.part(x, (row, *[0] * (x.rank - 1)), (1, *x.shape[1:])).reshape(x.shape[1:])
                 for x in sliced
@@ -146,21 +150,7 @@ class _Converter(Tensors):
             )
             return [*results[:carried], *stacks]
 
-        return self.repeat(count, [*state, *map(self.empty, specs[carried:])], step)
-
-    def _while(
-        self, op: LoopOp, state: Sequence[Value], captures: Sequence[Value]
-    ) -> tuple[list[Value], Value]:
-        """The last state, and the number of trips as a scalar."""
-        scalars, specs = self.scalars, [x.spec for x in state]
-        first = [*(x.ref for x in state), scalars.size(0).ref]
-        types = [x.type for x in first]
-        with scalars.inside(Block(arg_types=types)) as before:
-            flag = self.element(Value(self, before.args[0], specs[0]))
-            scalars.insert(scf.ConditionOp(flag.ref, *before.args))
-        with scalars.inside(Block(arg_types=types)) as after:
-            results = self.run(op.body, [*self.values(after.args[:-1], specs), *captures])
-            following = scalars.wrap(after.args[-1], INT64) + 1
-            scalars.insert(scf.YieldOp(*map(self.fitted, results, specs), following.ref))
-        *last, trips = scalars.insert(scf.WhileOp(first, types, Region(before), Region(after)))
-        return self.values(last, specs), scalars.wrap(trips, INT64)
+        state += map(self.empty, specs[carried:])
+        if is_steady:  # tools take it that the state of an `scf.for` keeps its shape
+            return self.repeat(count, state, step)
+        return self.repeat_while(lambda trip, *_: trip < scalars.size(count), state, step)[0]

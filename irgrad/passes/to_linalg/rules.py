@@ -1,6 +1,7 @@
 """How each op that is neither pointwise nor a plain view becomes upstream ops."""
 
 from functools import partial
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -43,30 +44,56 @@ def _iota(writer: Tensors, result: TensorSpec, *, axis: int, **_: Any) -> Value:
 
 
 def _reshape(writer: Tensors, result: TensorSpec, x: Value, *, shape: Shape) -> Value:
-    """By way of one axis. Upstream patterns join the two steps where they can."""
+    """Runs of axes are joined, and then split anew."""
     if 0 in shape or 0 in x.shape:
         return writer.empty(result)
     if not (shape and x.rank):
         return writer.filled(result, writer.element(x, [0] * x.rank))
-    if x.rank > 1:
-        row, groups = _flattened(x.spec), {"reassociation": _one_group(x.rank)}
+    before, after = _equal_runs(x.shape, shape)
+    if len(before) < x.rank:
+        joined, properties = _joined(x.spec, before), {"reassociation": _listed(before)}
         op = tensor.CollapseShapeOp.create(
-            operands=[x.ref], result_types=[tensor_type(row)], properties=groups
+            operands=[x.ref], result_types=[tensor_type(joined)], properties=properties
         )
-        x = writer.add(op, row)
-    x = Value(writer, writer.fitted(x, row := _flattened(result)), row)
-    if len(shape) == 1:
-        return x
-    sizes, made, group = writer.open_sizes(shape), tensor_type(result), _one_group(len(shape))
-    return writer.add(tensor.ExpandShapeOp(x.ref, sizes, group, made.get_shape(), made), result)
+        x = writer.add(op, joined)
+    source = writer.fitted(x, _joined(result, after))
+    if len(after) == len(shape):
+        return Value(writer, source, result)
+    if any(sum(not isinstance(shape[axis], int) for axis in run) > 1 for run in after):
+        # MLIR cannot lower an `expand_shape` that splits one axis into two of open size.
+        at = loop_indices(len(shape))
+        index = (
+            extents.flatten(at[run.start : run.stop], shape[run.start : run.stop]) for run in after
+        )
+        return writer.tabulate(result, [(x, tuple(index))], lambda element: element)
+    sizes, made = writer.open_sizes(shape), tensor_type(result)
+    op = tensor.ExpandShapeOp(source, sizes, _listed(after), made.get_shape(), made)
+    return writer.add(op, result)
 
 
-def _flattened(spec: TensorSpec) -> TensorSpec:
-    return spec.with_shape([spec.count])
+def _equal_runs(left: Shape, right: Shape) -> tuple[list[range], list[range]]:
+    """Cuts two shapes into runs of axes, of which each pair holds as many elements."""
+    cuts = [(0, 0)]
+    for i, j in product(range(1, len(left)), range(1, len(right))):
+        (a, b), size = cuts[-1], extents.product
+        if (
+            i > a
+            and j > b
+            and (size(left[a:i]), size(left[i:])) == (size(right[b:j]), size(right[j:]))
+        ):
+            cuts.append((i, j))
+    runs = list(pairwise([*cuts, (len(left), len(right))]))
+    return [range(a, i) for (a, _), (i, _) in runs], [range(b, j) for (_, b), (_, j) in runs]
 
 
-def _one_group(rank: int) -> builtin.ArrayAttr[Any]:
-    return builtin.ArrayAttr([builtin.ArrayAttr(builtin.IntegerAttr(at, 64) for at in range(rank))])
+def _joined(spec: TensorSpec, runs: list[range]) -> TensorSpec:
+    return spec.with_shape(extents.product(spec.shape[axis] for axis in run) for run in runs)
+
+
+def _listed(runs: list[range]) -> builtin.ArrayAttr[Any]:
+    return builtin.ArrayAttr(
+        builtin.ArrayAttr(builtin.IntegerAttr(at, 64) for at in run) for run in runs
+    )
 
 
 def _broadcast(writer: Tensors, result: TensorSpec, x: Value, *, shape: Shape) -> Value:
@@ -107,11 +134,18 @@ def _concat(writer: Tensors, result: TensorSpec, *pieces: Value, axis: int) -> V
 
 def _check_index(writer: Tensors, result: TensorSpec, index: Value, limit: Value) -> Value:
     """It gives 0 for a bad index, since a compiler may start the read before the assertion."""
-    fits = (index >= 0) & (index < limit)
-    at, first = loop_indices(fits.rank), writer.full((), True, BOOL)
-    all_fit = writer.generic(fits.shape, [(fits, at)], first, (), Value.__and__)
+    at = loop_indices(result.rank)
+    reads = [(index, at), (limit, at)]
+
+    def fits(index: Value, limit: Value) -> Value:
+        return (index >= 0) & (index < limit)
+
+    first = writer.full((), True, BOOL)
+    all_fit = writer.generic(
+        result.shape, reads, first, (), lambda i, n, so_far: fits(i, n) & so_far
+    )
     writer.insist(writer.element(all_fit), "an index is out of range")
-    return fits.where(index, 0)
+    return writer.tabulate(result, reads, lambda i, n: fits(i, n).where(i, 0))
 
 
 def _gather(
@@ -147,7 +181,10 @@ def _scatter(
         )
         return [writer.put(combine(old, new), whole, start)]
 
-    (whole,) = writer.repeat(count, [table.reshape((extents.product(heads), *rest))], step)
+    whole = table.reshape((extents.product(heads), *rest))
+    (whole,) = (
+        step(writer.scalars.size(0), whole) if count == 1 else writer.repeat(count, [whole], step)
+    )
     return whole.reshape(table.shape)
 
 

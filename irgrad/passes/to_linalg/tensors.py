@@ -13,7 +13,7 @@ from irgrad.dialects import extents
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import Extent, Size
 from irgrad.dialects.families import Index
-from irgrad.dialects.specs import Axes, Shape, TensorSpec
+from irgrad.dialects.specs import INT64, Axes, Shape, TensorSpec
 from irgrad.dialects.translation import Translator
 from irgrad.dialects.value import Value
 from irgrad.passes.to_linalg.scalars import INDEX, Scalars, signless
@@ -156,6 +156,30 @@ class Tensors(Translator):
             scalars.insert(scf.YieldOp(*map(self.fitted, following, specs)))
         loop = scf.ForOp(first, end, one, [x.ref for x in state], block)
         return self.values(scalars.insert(loop), specs)
+
+    def repeat_while(
+        self,
+        goes_on: Callable[..., Value],
+        state: Sequence[Value],
+        step: Callable[..., Sequence[Value]],
+    ) -> tuple[list[Value], Value]:
+        """As `repeat`, but an `scf.while`. It also gives the number of trips."""
+        scalars, specs = self.scalars, [x.spec for x in state]
+        first = [*(x.ref for x in state), scalars.size(0).ref]
+        types = [x.type for x in first]
+
+        def unpack(refs: Sequence[SSAValue]) -> list[Value]:
+            return [scalars.wrap(refs[-1], INT64), *self.values(refs[:-1], specs)]
+
+        with scalars.inside(Block(arg_types=types)) as before:
+            scalars.insert(scf.ConditionOp(goes_on(*unpack(before.args)).ref, *before.args))
+        with scalars.inside(Block(arg_types=types)) as after:
+            trip, *held = unpack(after.args)
+            following = list(map(self.fitted, step(trip, *held), specs))
+            scalars.insert(scf.YieldOp(*following, (trip + 1).ref))
+        loop = scf.WhileOp(first, types, Region(before), Region(after))
+        trips, *last = unpack(scalars.insert(loop))
+        return last, trips
 
     def values(self, refs: Sequence[SSAValue], specs: Sequence[TensorSpec]) -> list[Value]:
         return [Value(self, ref, spec) for ref, spec in zip(refs, specs, strict=True)]

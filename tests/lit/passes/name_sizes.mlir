@@ -2,7 +2,7 @@
 // RUN: irgrad-run %s -p name-sizes --func undo --interpret -i 3=2 -i 1=0 | filecheck %s --check-prefix=SUMMED
 // RUN: irgrad-run %s -p name-sizes --func undo --interpret -i 3=2 -i 3=0 | filecheck %s --check-prefix=KEPT
 // RUN: not irgrad-opt %s -p specialize,name-sizes 2>&1 | filecheck %s --check-prefix=AGAIN
-// AGAIN: error: @stretch has symbolic sizes: leave out specialize
+// AGAIN: error: @stretch takes symbolic sizes: leave out specialize
 
 // Either size may be 1, so they get a third symbol, and nothing is required of them.
 // CHECK-LABEL: func.func @stretch(%x: tensor<?xf32, [#core.extent<d0>]>, %y: tensor<?xf32, [#core.extent<d1>]>)
