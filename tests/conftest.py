@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -13,6 +14,7 @@ _cache = tempfile.TemporaryDirectory(prefix="irgrad-cache-")
 os.environ["IRGRAD_CACHE_DIR"] = _cache.name
 os.environ["IRGRAD_PLUGINS"] = ""
 os.environ.pop("IRGRAD_DUMP", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

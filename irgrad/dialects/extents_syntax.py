@@ -8,6 +8,7 @@ from xdsl.printer import Printer
 from irgrad.dialects.extents import FUNCTIONS, OPEN, Size, symbol, terms_of
 
 MAX_TERMS = 1000
+MAX_FACTORS = 64
 
 
 @irdl_attr_definition
@@ -30,6 +31,8 @@ def parse_extent(parser: AttrParser) -> Size:
         return OPEN
     total = _parse_term(parser)
     while True:
+        if len(terms_of(total)) > MAX_TERMS:
+            parser.raise_error(f"a sum may have at most {MAX_TERMS:,} terms")
         if parser.parse_optional_punctuation("+"):
             total = total + _parse_term(parser)
         elif parser.parse_optional_punctuation("-"):
@@ -46,6 +49,8 @@ def _parse_term(parser: AttrParser) -> Size:
         if len(terms_of(term)) * len(terms_of(factor)) > MAX_TERMS:
             parser.raise_error(f"a product may come to at most {MAX_TERMS:,} terms")
         term = term * factor
+        if any(len(factors) > MAX_FACTORS for factors in terms_of(term)):
+            parser.raise_error(f"a product may have at most {MAX_FACTORS} factors")
         if any(not -(2**63) <= number < 2**63 for number in terms_of(term).values()):
             parser.raise_error("an integer must fit in 64 bits", start)
         if not parser.parse_optional_punctuation("*"):

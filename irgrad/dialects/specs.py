@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -111,11 +112,7 @@ def type_of(spec: TensorSpec) -> Attribute:
     if isinstance(spec, ScalarSpec):
         return element
     static = [size for size in spec.shape if isinstance(size, int)]
-    if (
-        spec.rank > MAX_RANK
-        or min(static, default=0) < 0
-        or np.prod(static, 0, float) > MAX_ELEMENTS
-    ):
+    if spec.rank > MAX_RANK or min(static, default=0) < 0 or math.prod(static) > MAX_ELEMENTS:
         raise ShapeError(
             f"a tensor has at most {MAX_RANK} axes, at most 2**56 elements and no negative size, "
             f"but this one is {spec}"

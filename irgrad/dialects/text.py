@@ -33,9 +33,17 @@ _STRING = r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"'
 _BRACKETS = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//[^\r\n]*|->|([(\[{<])|([)\]}>])')
 
 
+def read_capped(stream: BinaryIO) -> bytearray:
+    """All of `stream`, or a little more than the limit. One read would allocate all of that."""
+    data = bytearray()
+    while len(data) <= MAX_TEXT_BYTES and (block := stream.read(1 << 16)):
+        data += block
+    return data
+
+
 def read_text(stream: BinaryIO, file: str) -> str:
     """The UTF-8 text in `stream`, whose name in errors is `file`."""
-    if len(data := stream.read(MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
+    if len(data := read_capped(stream)) > MAX_TEXT_BYTES:
         raise IRError(f"the text is longer than {MAX_TEXT_BYTES:,} bytes", f"{file}:1:1")
     try:
         return data.decode("utf-8-sig")
@@ -105,10 +113,13 @@ class _Parser(Parser):
         return source_location(self.file, self.first_line + line, column)
 
     def parse_text(self) -> ModuleOp:
-        depth = 0
+        depths = [0]
         for match in _BRACKETS.finditer(self.text):
-            depth = max(depth + bool(match[1]) - bool(match[2]), 0)
-            if depth > MAX_NESTING:
+            if match[1]:  # the generic form opens a region with `({`, which counts as one
+                depths.append(depths[-1] + (not self.text.startswith("({", match.start())))
+            elif match[2] and len(depths) > 1:
+                depths.pop()
+            if depths[-1] > MAX_NESTING:
                 self.raise_error(f"brackets may nest at most {MAX_NESTING} deep", match.start())
         self._parser_state = ParserState(_Lexer(Input(self.text, self.file)))
         ops = []

@@ -37,7 +37,8 @@ def verify(module: ModuleOp, places: Mapping[Operation, LocationAttr] | None = N
 
 def is_converted(module: ModuleOp) -> bool:
     """Whether `convert-to-linalg` has written it. The reader of text knows none of its ops."""
-    blocks = (block for op in module.ops for region in op.regions for block in region.blocks)
+    ops = (op for region in module.regions for block in region.blocks for op in block.ops)
+    blocks = (block for op in ops for region in op.regions for block in region.blocks)
     firsts = (block.first_op for block in blocks if block.first_op is not None)
     return any(op.dialect_name() in _UPSTREAM and not isinstance(op, Op) for op in firsts)
 

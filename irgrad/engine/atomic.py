@@ -5,7 +5,6 @@ folder has a fixed name, so the next save clears whatever a killed one has left.
 """
 
 import errno
-import fcntl
 import hashlib
 import os
 import shutil
@@ -35,7 +34,7 @@ def replace_file(path: Path, write: Writer) -> None:
 
 def replace_files(folder: Path, writers: Mapping[str, Writer]) -> None:
     """Replaces some files of a folder, all or none, as `current_files` sees them."""
-    with _naming(folder), _locked(folder, fcntl.LOCK_EX), _drafting(folder / DRAFTS) as drafts:
+    with _naming(folder), _locked(folder), _drafting(folder / DRAFTS) as drafts:
         for name, write in writers.items():
             _write_draft(drafts / name, folder / name, write)
         _flush(drafts)
@@ -48,7 +47,7 @@ def replace_files(folder: Path, writers: Mapping[str, Writer]) -> None:
 @contextmanager
 def current_files(folder: Path) -> Iterator[dict[str, Path]]:
     """Where each file of a folder is, by name. `replace_files` waits until the block ends."""
-    with _locked(folder, fcntl.LOCK_SH):
+    with _locked(folder, is_shared=True):
         paths = sorted(folder.iterdir())
         if (folder / DRAFTS / COMMITTED).exists():
             paths += sorted((folder / DRAFTS).iterdir())
@@ -96,7 +95,7 @@ def _drafting(drafts: Path) -> Iterator[Path]:
             drafts.mkdir()
         if drafts.is_symlink():
             raise OSError(errno.ELOOP, f"'{drafts.name}' must not be a symbolic link")
-        with _locked(drafts, fcntl.LOCK_EX, missing_ok=True) as is_held:
+        with _locked(drafts, missing_ok=True) as is_held:
             if not is_held:  # the save that this one waited for has removed the folder
                 continue
             try:
@@ -109,8 +108,10 @@ def _drafting(drafts: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _locked(folder: Path, kind: int, missing_ok: bool = False) -> Iterator[bool]:
+def _locked(folder: Path, is_shared: bool = False, missing_ok: bool = False) -> Iterator[bool]:
     """Waits for a lock, and tells whether the folder that it is on is still in its place."""
+    import fcntl  # not every platform has it
+
     try:
         handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except FileNotFoundError:
@@ -122,7 +123,7 @@ def _locked(folder: Path, kind: int, missing_ok: bool = False) -> Iterator[bool]
         return
     try:
         with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(handle, kind)
+            fcntl.flock(handle, fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX)
         is_held = False
         with suppress(FileNotFoundError):
             is_held = os.path.samestat(os.fstat(handle), folder.stat())
@@ -134,9 +135,14 @@ def _locked(folder: Path, kind: int, missing_ok: bool = False) -> Iterator[bool]
 
 
 def _flush(path: Path) -> None:
+    import fcntl
+
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)
+        if hasattr(fcntl, "F_FULLFSYNC"):  # on macOS, `fsync` leaves the data in the drive's cache
+            with suppress(OSError):
+                fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # not every file system can
             raise

@@ -75,18 +75,29 @@ def write(key: str, payload: bytes) -> None:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A draft that a crash leaves behind has the suffix too, so it is evicted in its turn.
         handle, draft = tempfile.mkstemp(_SUFFIX, "draft-", directory)
-        with open(handle, "wb") as file:
-            file.write(_checksum(key, payload) + payload)
-        os.replace(draft, directory / f"{key}{_SUFFIX}")
+        try:
+            with open(handle, "wb") as file:
+                file.write(_checksum(key, payload) + payload)
+            os.replace(draft, directory / f"{key}{_SUFFIX}")
+        except BaseException:  # a draft must not take the last of a full disk
+            with suppress(OSError):
+                os.remove(draft)
+            raise
         _evict(directory)
 
 
 def _evict(directory: Path) -> None:
     """Deletes the entries that were used longest ago, until the rest fit."""
+    entries = []
     with os.scandir(directory) as listed:
-        entries = [(entry.stat(), entry.path) for entry in listed if entry.name.endswith(_SUFFIX)]
+        for entry in listed:
+            if entry.name.endswith(_SUFFIX):
+                try:
+                    entries.append((entry.stat(), entry.path))
+                except FileNotFoundError:  # another process has renamed or evicted it
+                    continue
     total = 0
     for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
         total += max(status.st_size, MAX_BYTES // 4096)  # this also bounds their number
         if total > MAX_BYTES:
-            os.remove(path)
+            Path(path).unlink(missing_ok=True)

@@ -23,7 +23,7 @@ ARRAY_KINDS = "biufcSU"
 MAX_DEPTH = 100
 
 _MAX_KEY_PARTS = _MAX_LINE = 1000
-_MAX_RANK = 64
+_MAX_RANK = _MAX_COLLISIONS = 64
 _LITERAL = re.compile(r"BININT[12]?|LONG[14]|BINFLOAT|(SHORT_)?BIN(UNICODE|BYTES|STRING)8?")
 _FRESH: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
@@ -66,7 +66,7 @@ def _named(module: str, name: str) -> _Name:
     return _Name(name)
 
 
-def _key(item: Any) -> Any:
+def _hashable(item: Any) -> Any:
     """`item`, once it is sure that hashing it is quick and shallow."""
     pending = [item]
     for _ in range(_MAX_KEY_PARTS):
@@ -85,6 +85,7 @@ class _Reader:
         self._outer: list[list[Any]] = []
         self._memo: dict[int, Any] = {}
         self._allowance = 2 * size
+        self._keys_by_hash: dict[int, set[Any]] = {}
 
     def step(self, opcode: str, argument: Any) -> None:
         match opcode:
@@ -103,15 +104,23 @@ class _Reader:
                 list.extend(self.stack[-1], items)
             case "ADDITEMS":
                 items = self._take()
-                set.update(self.stack[-1], map(_key, items))
+                set.update(self.stack[-1], map(self._key, items))
             case "SETITEM" | "SETITEMS":
                 items = self._take(2 if opcode == "SETITEM" else None)
                 if not isinstance(target := self.stack[-1], dict):
                     raise TypeError("only a dict has items")
-                target.update(zip(map(_key, items[::2]), items[1::2], strict=True))
+                target.update(zip(map(self._key, items[::2]), items[1::2], strict=True))
             case _:
                 made = self._make(opcode, argument)
                 self.stack.append(made)
+
+    def _key(self, item: Any) -> Any:
+        """Keys that share a hash would take quadratic time. Those of strings cannot be foreseen."""
+        if not isinstance(_hashable(item), str):
+            (alike := self._keys_by_hash.setdefault(hash(item), set())).add(item)
+            if len(alike) > _MAX_COLLISIONS:
+                raise _refusal(f"more than {_MAX_COLLISIONS} keys with one hash")
+        return item
 
     def _take(self, count: int | None = None) -> list[Any]:
         """Pops `count` items, or else all since the last mark."""
@@ -127,7 +136,7 @@ class _Reader:
             case "TUPLE" | "TUPLE1" | "TUPLE2" | "TUPLE3":
                 return tuple(self._take(None if opcode == "TUPLE" else int(opcode[-1])))
             case "FROZENSET":
-                return frozenset(map(_key, self._take()))
+                return frozenset(map(self._key, self._take()))
             case "GLOBAL":
                 return _named(*argument.split(" ", 1))
             case "STACK_GLOBAL":
@@ -155,7 +164,7 @@ class _Reader:
             case "tuple", (tuple(items),):
                 return items
             case "set" | "frozenset", (list(items),):
-                return (set if name == "set" else frozenset)(map(_key, self._copied(items)))
+                return (set if name == "set" else frozenset)(map(self._key, self._copied(items)))
             case "complex", (float(real), float(imaginary)):
                 return complex(real, imaginary)
             case "encode", (str(text), "latin1"):

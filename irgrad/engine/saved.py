@@ -134,7 +134,7 @@ def _key(name: str) -> str:
     return f"@{name}" if name.startswith("@") or name == "__metadata__" else name
 
 
-def looks_saved(start: bytes) -> bool:
+def looks_saved(start: bytes | bytearray) -> bool:
     """Whether a file that starts so could be safetensors. IR text never could."""
     return start[8:9] == b"{" and int.from_bytes(start[:8], "little") <= _MAX_HEADER_BYTES
 

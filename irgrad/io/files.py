@@ -41,10 +41,17 @@ def tar_files(path: PathLike, is_wanted: Callable[[str], object]) -> dict[str, b
     """The contents of some plain files, by name."""
     with tarfile.open(path) as archive:
         found = {
-            member.name: file.read()
+            member.name: _contents(archive, member)
             for member in archive
-            if member.isfile() and is_wanted(member.name) and (file := archive.extractfile(member))
+            if member.isfile() and is_wanted(member.name)
         }
         while archive.fileobj.read(1 << 20):  # gzip compares its checksum only at the very end
             pass
     return found
+
+
+def _contents(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes:
+    """Takes memory only for the bytes that are there, whatever size the header claims."""
+    if member.issparse() or not (file := archive.extractfile(member)):
+        raise ValueError(f"{member.name} is a sparse file")
+    return b"".join(iter(lambda: file.read(1 << 20), b""))

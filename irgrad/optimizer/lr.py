@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,22 @@ class LRScheduler:
         return {key: getattr(self, key) for key in self.keys}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Takes over a `state_dict`. If a key is missing, nothing changes."""
-        if missing := [key for key in self.state_dict() if key not in state_dict]:
-            raise ValueError(f"the state for {type(self).__name__} lacks {missing}")
+        """Takes over a `state_dict`. If an entry is missing or does not fit, nothing changes."""
+        own, name = self.state_dict(), type(self).__name__
+        if missing := [key for key in own if key not in state_dict]:
+            raise ValueError(f"the state for {name} lacks {missing}")
+        for key, value in own.items():
+            if isinstance(value, Real) and not _is_number(state_dict[key]):
+                raise ValueError(f"the state for {name} needs a number as '{key}'")
         for key in self.keys:
             setattr(self, key, state_dict[key])
 
     set_dict = set_state_dict
+
+
+def _is_number(item: Any) -> bool:
+    """Loading may have made an array or a tensor of it."""
+    return isinstance(item, Real) or (hasattr(item, "shape") and math.prod(item.shape) == 1)
 
 
 def _require_positive(**arguments: float) -> None:

@@ -6,9 +6,10 @@ Code is one or more object files, each after its length.
 import ctypes
 import itertools
 import struct
+import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
@@ -17,6 +18,7 @@ from irgrad_runtime.forks import fork_safe_lock
 from irgrad_runtime.interruptions import uninterrupted
 
 _LENGTH = struct.Struct("<Q")
+_LIBRARIES_A_LINKER = 32
 _library_numbers = itertools.count()
 _options_lock = fork_safe_lock()
 fork_safe_lock(ffi.lib._lock._lock)  # llvmlite holds it during each call
@@ -34,6 +36,7 @@ def target_machine(triple: str, cpu: str, features: str, copy: int = 0) -> llvm.
 
 def parse(source: str) -> llvm.ModuleRef:
     module = llvm.parse_assembly(source, llvm.create_context())
+    module._owned = True  # its context frees it, and in a cycle of garbage may well go first
     module.verify()
     return module
 
@@ -84,8 +87,13 @@ def objects_in(code: bytes) -> Iterator[bytes]:
         yield code[start:end]
 
 
-@cache
-def _linker() -> llvm.LLJIT:
+class Library(dict[str, int]):
+    """The address of each symbol. The code stays loaded while this lives."""
+
+
+@lru_cache(1)
+def _linker(generation: int) -> llvm.LLJIT:
+    """It keeps 9 KiB for each library that it ever loaded, so it is replaced now and then."""
     # Unlike MCJIT, LLJIT reports a missing symbol instead of ending the process.
     # JITLink keeps an object's sections together. The older linker aborts if they land 2 GB apart.
     machine = target_machine(llvm.get_process_triple(), "", "")
@@ -93,16 +101,24 @@ def _linker() -> llvm.LLJIT:
 
 
 @uninterrupted()
-def load(code: bytes, *symbols: str) -> llvm.ResourceTracker:
-    """Maps each of `symbols` to its address. The code stays loaded while the result lives."""
+def load(code: bytes, *symbols: str) -> Library:
     builder = llvm.JITLibraryBuilder().add_current_process()
     for each in objects_in(code):
         builder.add_object_img(each)
     for symbol in symbols:
         builder.export_symbol(symbol)
-    return builder.link(_linker(), f"irgrad{next(_library_numbers)}")
+    linker = _linker((number := next(_library_numbers)) // _LIBRARIES_A_LINKER)
+    tracker = builder.link(linker, f"irgrad{number}")
+    library = Library({symbol: tracker[symbol] for symbol in symbols})
+    weakref.finalize(library, _unload, tracker, linker).atexit = False
+    return library
 
 
-def load_source(source: str, *symbols: str) -> llvm.ResourceTracker:
+def _unload(tracker: llvm.ResourceTracker, _: llvm.LLJIT) -> None:
+    """The linker must outlive the tracker, even in a cycle of garbage."""
+    tracker.close()
+
+
+def load_source(source: str, *symbols: str) -> Library:
     """Compiles a module for any processor of this kind, and loads it."""
     return load(compile_modules([source], llvm.get_process_triple()), *symbols)

@@ -65,6 +65,11 @@ def _bytes(array: np.ndarray) -> np.ndarray:
     return array.reshape(-1).view(np.uint8)
 
 
+def _reordered(bits: np.ndarray) -> np.ndarray:
+    """Turns the bits of floats into integers in the same order, and back."""
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
+
+
 def _describe(array: np.ndarray) -> str:
     return f"{array.dtype}{list(array.shape)}"
 
@@ -101,6 +106,8 @@ class Exchange:
     timeout: float
     sent: np.ndarray | None = None
     received: Any = None
+    floats: np.dtype | None = None
+    """What `received` stands for, if it holds `_reordered` bits."""
 
     def finish(self) -> np.ndarray:
         agreement, *transfers = self.requests
@@ -111,7 +118,7 @@ class Exchange:
                 end_job("the ranks are out of step" + "".join(_tell(*each) for each in both))
         for request in transfers:
             _wait(request, self.timeout, self.own)
-        return self.received
+        return self.received if self.floats is None else _reordered(self.received).view(self.floats)
 
 
 class Channel:
@@ -131,6 +138,10 @@ class Channel:
         source = f" from rank {self.ranks[root]}" if kind == "broadcast" else ""
         what = f"asks for the {kind} of {_describe(array)}{source}{label and ', for '}{label}"
         exchange = self.announce(what, place)
+        if kind in ("max", "min") and array.dtype.kind == "f":
+            # MPI leaves NaN and the sign of zero open, and MPICH gives ranks different answers.
+            array[np.isnan(array)] = np.copysign(np.nan, 1 if kind == "max" else -1)
+            exchange.floats, array = array.dtype, _reordered(array.view(f"i{array.itemsize}"))
         exchange.sent = exchange.received = array
         if kind == "gather":
             exchange.received = np.empty((len(self.ranks), *array.shape), array.dtype)

@@ -120,6 +120,8 @@ SUMS = [f"a{at} + b{at}" for at in range(40)]
         (holding('"\\FF"'), "expected"),
         ("builtin.module attributes {n = 1 : i99999999999} {}", "at most 64 bits"),
         ("builtin.module attributes {n = array<i99999999999: 1>} {}", "at most 64 bits"),
+        ("builtin.module {^a: ^b:}", "exactly one block"),
+        ('"builtin.module"() : () -> ()', "regions"),
         ("\0", "Unexpected character"),
     ],
     ids=lambda text: text[-30:],

@@ -120,6 +120,14 @@ def a_replay_in_the_interpreter_repeats_no_collective():
 
 
 @check
+def a_nan_on_any_rank_is_the_maximum_and_the_minimum():
+    for op, numbers in ((dist.ReduceOp.MAX, [-1, SIZE - 1]), (dist.ReduceOp.MIN, [-SIZE, 0])):
+        x = paddle.to_tensor([*np.where(np.arange(SIZE) == RANK, np.nan, 1), -1 - RANK, RANK])
+        dist.all_reduce(x, op)
+        np.testing.assert_array_equal(x, [np.nan] * SIZE + numbers)
+
+
+@check
 def a_collective_runs_though_its_result_is_dropped():
     for step in range(4):
         dist.all_reduce(total := paddle.to_tensor(step + 1.0))

@@ -3,8 +3,6 @@
 import json
 import re
 import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -83,5 +81,7 @@ def _native(array: np.ndarray) -> np.ndarray:
 def _reading(path: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, AttributeError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy and zipfile tell of damage by many kinds of error
+        if getattr(error, "filename", None) == path:
+            raise
         raise IRError(f"cannot read {path}: {error}") from None

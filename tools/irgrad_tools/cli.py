@@ -12,7 +12,7 @@ from typing import BinaryIO, NoReturn
 import irgrad
 from irgrad import ir
 from irgrad.dialects.errors import IRError
-from irgrad.dialects.text import MAX_TEXT_BYTES, read_text, to_text
+from irgrad.dialects.text import read_capped, read_text, to_text
 from irgrad.engine import saved
 from irgrad.engine.atomic import replace_file
 from irgrad.engine.pipeline_text import parse_pipeline
@@ -84,7 +84,7 @@ def read_input(file: str) -> tuple[str, str, saved.Saved | None]:
 
 
 def _read_stream(stream: BinaryIO, file: str) -> tuple[str, str, saved.Saved | None]:
-    if not saved.looks_saved(data := stream.read(MAX_TEXT_BYTES + 1)):
+    if not saved.looks_saved(data := read_capped(stream)):
         return read_text(io.BytesIO(data), file), file, None
     model = saved.read(io.BytesIO(data + stream.read()), file)
     return to_text(model.require_program()[0], locations=True), file, model
