@@ -7,6 +7,7 @@ from gpu.simulator import simulated
 from guard_pages import guard_buffers
 from hypothesis import settings
 
+from irgrad.frontend.eager.trace import flush
 from irgrad_runtime.cuda.driver import count_devices
 
 # Set before any test compiles, and inherited by the processes that tests start.
@@ -37,6 +38,7 @@ def guarded_on_request(request):
 def simulated_on_request(request, monkeypatch):
     if request.config.getoption("simulate") and request.node.get_closest_marker("gpu"):
         simulated(monkeypatch, os.path.join(_cache.name, "simulated"))
+        request.addfinalizer(flush)  # the next test's calls must not join this device's trace
 
 
 def pytest_collection_modifyitems(config, items):

@@ -7,7 +7,6 @@ are lines in the boxes that use them. Regions and functions are clusters.
 import html
 import math
 import textwrap
-import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +31,7 @@ from irgrad.dialects.state import DataOp, ParameterOp, SetParameterOp
 from irgrad.engine.kernel_info import KernelInfo
 from irgrad.passes.estimates import even_part
 from irgrad_runtime.extras import import_extra
+from irgrad_runtime.forks import fork_safe_lock
 
 PART_NODES = 100
 """A larger graph is laid out in parts, since Graphviz's time grows much faster than its input."""
@@ -55,7 +55,7 @@ graph [fontname=Helvetica fontsize=11 labeljust=l color="#9aa5b1" style=rounded
 node [shape=box style="rounded,filled" color="#7b8794" fontname=Helvetica fontsize=10
   margin="0.09,0.04" height=0.25]
 edge [color="#7b8794" arrowsize=0.6 tooltip=" "]"""
-_layout_lock = threading.Lock()
+_layout_lock = fork_safe_lock()
 
 Cluster = tuple[int, str]
 """Its number and its title."""
