@@ -32,9 +32,9 @@ MLIR_PASSES = [
     "--lower-affine",
     "--convert-scf-to-cf",
     "--arith-expand",
+    "--llvm-request-c-wrappers",
     "--convert-math-to-llvm",
     "--convert-math-to-libm",
-    "--llvm-request-c-wrappers",
     "--convert-to-llvm",
     "--reconcile-unrealized-casts",
 ]

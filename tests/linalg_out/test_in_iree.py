@@ -1,5 +1,8 @@
 """IREE compiles what `convert-to-linalg` prints. `sweep.py` does so for every op case."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from control_cases import CONTROL_CASES, count
@@ -99,6 +102,11 @@ def test_the_gradient_of_the_digits_model(monkeypatch):
     for batch in (1, 6):
         arrays = [rng.random((batch, 1, 28, 28), "f"), rng.integers(10, size=batch), *weights]
         assert_close(function(*arrays), module.interpret(*arrays))
+
+
+def test_the_tools_start_without_the_upstream_dialects():
+    script = "import sys, irgrad_tools.opt; print('xdsl.dialects.linalg' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
 def test_the_example_of_the_page(tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import importlib
 import pickle
+import runpy
 import warnings
 from pathlib import Path
 from unittest.mock import patch
@@ -251,7 +252,8 @@ def test_minilm_agrees_with_onnx_runtime():
 
 def test_the_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks("onnx.md", "python")), {})  # noqa: S102
+    (tmp_path / "page.py").write_text("\n".join(blocks("onnx.md", "python")))
+    runpy.run_path(str(tmp_path / "page.py"))  # a function is recorded from its source
 
 
 def test_auto_cast_rounds_the_products_alone():

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from differential import assert_close
 from exported import run, session_of
 from tools.test_ir_docs import DOCS
 
@@ -25,6 +26,7 @@ def in_a_fresh_folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(DOCS.parent / "examples")
     monkeypatch.chdir(tmp_path)
     paddle.seed(0)
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
     yield
     paddle.disable_static()
 
@@ -43,7 +45,7 @@ def check(layer, specs, *feeds, **options):
         tensors = [paddle.to_tensor(x, stop_gradient=x.dtype.kind != "f") for x in arrays]
         wanted = paddle.utils.flatten(layer(*tensors))
         for got, y in zip(run(session, *arrays), wanted, strict=True):
-            scale = np.abs(y.numpy()).max(initial=0)
+            scale = np.nanmax(np.abs(y.numpy()), initial=0)
             np.testing.assert_allclose(got, y.numpy(), 0, 2e-5 * scale, strict=True)
     return Counter(node.op_type for node in onnx.load("model.onnx").graph.node)
 
@@ -135,6 +137,34 @@ def test_layers(layer, nodes):
     assert nodes is None or list(found.elements()) == nodes
 
 
+@pytest.mark.parametrize("kind", ["GRU", "LSTM"])
+def test_recurrent_layers_take_their_own_node_where_it_is_right(kind):
+    layer, holed = getattr(nn, kind)(3, 5, direction="bidirect"), normal(2, 4, 3)
+    holed[0, 1, 2] = np.nan
+
+    def from_states(x, h):
+        return layer(x, h if kind == "GRU" else (h, h.sin()))
+
+    check(
+        from_states,
+        [InputSpec([2, 4, 3]), InputSpec([2, 2, 5])],
+        [normal(2, 4, 3), normal(2, 2, 5)],
+    )
+    assert str(onnx.load("model.onnx")).count(f'op_type: "{kind}"') == 2
+    feeds = [normal(3, 6, 3)], [holed], [normal(0, 2, 3)], [normal(2, 0, 3)]
+    assert "MatMul" not in check(layer, [InputSpec([None, None, 3])], *feeds)
+
+
+def test_an_exported_model_loads_again_and_exports_again():
+    from ocr import Reader
+
+    reader, x = Reader(), normal(2, 1, 28, 40)
+    check(reader, [InputSpec([None, 1, 28, None])])
+    loaded = paddle.onnx.load("model.onnx")
+    np.testing.assert_allclose(loaded(x).numpy(), reader(paddle.to_tensor(x)).numpy(), 0, 2e-5)
+    check(loaded, loaded.input_spec, [x])
+
+
 def test_a_function_with_second_derivatives_and_control_flow():
     conv = nn.Conv2D(2, 3, 3, stride=2)
 
@@ -170,8 +200,7 @@ def test_a_program_with_gradients():
         wanted = executor.run(test, feed, fetches)
         paddle.onnx.export(main, "gradient", [label, x], output_spec=fetches)
         paddle.onnx.export(main, "scores", output_spec=scores)
-    for got, y in zip(run(session_of("gradient.onnx"), *feed.values()), wanted, strict=True):
-        np.testing.assert_allclose(got, y, 1e-5)
+    assert_close(run(session_of("gradient.onnx"), *feed.values()), wanted)
     graph = onnx.load("scores.onnx").graph
     assert [each.name for each in (*graph.input, *graph.output)] == ["x", scores.name]
 

@@ -15,6 +15,7 @@ from op_cases import CASES, apply, floats
 from irgrad import ir
 from irgrad.dialects.control import loop
 from irgrad.dialects.errors import IRError
+from irgrad.dialects.families import UnaryOp
 from irgrad.dialects.value import Value, broadcast_together
 
 EXPORTABLE = [case for case in CASES + CONTROL_CASES if case.op != "core.call_host"]
@@ -136,6 +137,22 @@ def test_half_precision_rounds_after_each_op(dtype):
     arrays = [floats(5, 3).astype("float32"), floats(3, 4).astype("float32")]
     (got,) = run(session_of(model_of(module := build(layer, *arrays))), *arrays)
     np.testing.assert_allclose(got, *module.interpret(*arrays), ml_dtypes.finfo(dtype).eps)
+
+
+def test_the_filter_gradient_of_an_empty_batch():
+    case = next(case for case in CASES if str(case) == "core.conv_filter_grad-grouped")
+    check_exported(case.module("float32", True), [x[:0] for x in case.arrays("float32")])
+
+
+def test_a_new_pointwise_op_needs_only_its_scalar_body():
+    class CubeOp(UnaryOp):
+        evaluate = staticmethod(lambda x: x**3)
+        scalar = staticmethod(lambda x: x * x * x)
+
+    CubeOp.name = "test.cube"  # which, set so late, does not register it
+    module = build(lambda x: x.emitter.emit(CubeOp, x), x := floats(4))
+    check_exported(module, [x])
+    assert str(module.apply("convert-to-linalg")).count("arith.mulf") == 2
 
 
 def test_loops_with_no_trip():

@@ -1,13 +1,14 @@
 """Turns a function into an ONNX model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 import onnx
 from onnx import helper
-from xdsl.ir import Block, Operation, OpResult
+from xdsl.ir import Operation, OpResult
 
 from irgrad import ir
 from irgrad.dialects.control import IfOp, LoopOp
@@ -22,7 +23,10 @@ from irgrad.dialects.value import Value
 from irgrad.frontend.static_recorder import RANDOM_SPEC, RANDOM_STATE
 from irgrad.onnx.exporting import idioms, pointwise, shaping, sums
 from irgrad.onnx.exporting.graph import Scope, Serializer, Wire, element_type
+from irgrad.onnx.exporting.recurrent import Recurrence
 from irgrad.onnx.exporting.writer import Writer
+
+Body: TypeAlias = Callable[[], Sequence[Value]]
 
 
 def to_model(
@@ -39,7 +43,7 @@ def to_model(
     arguments = [
         exporter.input(spec_of(x.type), n) for x, n in zip(block.args, inputs, strict=True)
     ]
-    exporter.finish(block, arguments)
+    exporter.finish(lambda: exporter.run(block, arguments))
     exporter.raise_faults("export to ONNX")
 
     serializer = Serializer([*inputs, *weights])
@@ -73,11 +77,11 @@ class _Exporter(Writer):
         self.graph.scope.inputs.append((wire := Wire(spec.dtype, name=name), spec.shape))
         return Value(self, wire, spec)
 
-    def finish(self, block: Block, arguments: Sequence[Value], *ahead: Value) -> None:
-        """Ends the current body with `block`. Its outputs are `ahead`, and then the block's."""
+    def finish(self, body: Body) -> None:
+        """Ends the current graph with the nodes that `body` adds, and outputs what it gives."""
         outer, self.margins = self.margins, []
         with self.in_region():
-            first, *others = results = [*ahead, *self.run(block, arguments)]
+            first, *others = results = body()
             wires = [self.checked(first), *map(self.dense, others)]
         self.graph.set_outputs(zip(wires, (y.shape for y in results), strict=True))
         self.margins = outer
@@ -122,13 +126,29 @@ class _Exporter(Writer):
         return [Value(self, wire, spec) for wire, spec in zip(wires, specs, strict=True)]
 
     def branch(self, op: IfOp, condition: Value, *captures: Value) -> list[Value]:
+        return self._choose(op, condition, *(partial(self.run, x, captures) for x in op.blocks))
+
+    def _choose(self, op: Operation, condition: Value, *ways: Body) -> list[Value]:
         bodies = {}
-        for key, block in zip(("then_branch", "else_branch"), op.blocks, strict=True):
-            with self.graph.nested() as bodies[key]:
-                self.finish(block, captures)
+        for key, way in zip(("then_branch", "else_branch"), ways, strict=True):
+            with self.graph.nested(shares=False) as bodies[key]:
+                self.finish(way)
         return self._results(op, "If", [condition], **bodies)
 
     def loop(
+        self, op: LoopOp, state: Sequence[Value], sliced: Sequence[Value], captures: Sequence[Value]
+    ) -> list[Value]:
+        cell = Recurrence.find(self, op, state, sliced[0], captures) if len(sliced) == 1 else None
+        if cell is None:
+            return self._loop(op, state, sliced, captures)
+        return self._choose(
+            op,
+            cell.is_ordinary(),
+            lambda: cell.as_one_node(op),
+            lambda: self._loop(op, state, [cell.rows()], captures),
+        )
+
+    def _loop(
         self, op: LoopOp, state: Sequence[Value], sliced: Sequence[Value], captures: Sequence[Value]
     ) -> list[Value]:
         """A scan becomes a `Loop` too, since ONNX's `Scan` keeps the shapes of its state."""
@@ -139,7 +159,8 @@ class _Exporter(Writer):
             if count is not None and op.reverse:
                 trip = count - 1 - trip
             own += (self.value(self.node("Gather", x, trip), x.shape[1:]) for x in sliced)
-            self.finish(op.body, [*own, *captures], *([goes_on] if sliced else []))
+            ahead = [goes_on] if sliced else []
+            self.finish(lambda: [*ahead, *self.run(op.body, [*own, *captures])])
             if not sliced:  # the flag is both the condition and a part of the state
                 outputs, body.outputs = body.outputs, []
                 self.graph.set_outputs([outputs[0], *outputs])

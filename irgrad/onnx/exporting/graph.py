@@ -111,10 +111,13 @@ class Graph:
         return self._shared[key]
 
     @contextmanager
-    def nested(self) -> Iterator[Scope]:
-        """Adds nodes to a new body meanwhile, from which the outer wires can be seen."""
+    def nested(self, shares: bool = True) -> Iterator[Scope]:
+        """Adds nodes to a new body meanwhile, from which the outer wires can be seen.
+
+        A branch `shares` no node, or what only it needs would be computed outside, every time.
+        """
         outer = self.scope, self._shared
-        self.scope, self._shared = Scope(), ChainMap({}, self._shared)
+        self.scope, self._shared = Scope(), ChainMap({}, self._shared if shares else {})
         try:
             yield self.scope
         finally:

@@ -32,18 +32,18 @@ def recognize(writer: Writer, y: Made, has_own_operand: bool) -> Wire | None:
     return None
 
 
-def _is_same(a: Value, b: Value) -> bool:
+def is_same(a: Value, b: Value) -> bool:
     """Whether the same ops made two values from the same sources."""
     if a is b or not (isinstance(a, Made) and isinstance(b, Made) and a.op is b.op):
         return a is b
     if a.name == "core.constant" or a.attrs != b.attrs or len(a.operands) != len(b.operands):
         return False
-    return all(map(_is_same, a.operands, b.operands))
+    return all(map(is_same, a.operands, b.operands))
 
 
 def _is_result_of(y: Value, function: Callable[..., Value], x: Value, **options: Any) -> bool:
     """Runs the body of an API function again, so that no formula has to be repeated here."""
-    return _is_same(y, inspect.unwrap(function)(x, **options))
+    return is_same(y, inspect.unwrap(function)(x, **options))
 
 
 def _source(x: Value) -> Value:

@@ -136,9 +136,11 @@ class Writer(Translator):
         return Value(self, wire, TensorSpec(shape, wire.dtype))
 
     def reshaped(self, x: Input, shape: Input) -> Wire:
-        """Before opset 14 a size of 0 cannot be asked for, and keeps the input's own."""
-        attrs: dict[str, Any] = {"allowzero": 1} if self.graph.opset >= 14 else {}
-        return self.node("Reshape", x, shape, **attrs)
+        """`x` at a shape that may hold a 0."""
+        if self.graph.opset >= 14:
+            return self.node("Reshape", x, shape, allowzero=1)
+        # Here a 0 keeps the input's size. Where that is wrong, `Expand` fails the run.
+        return self.node("Expand", self.node("Reshape", x, shape), shape)
 
     def zeros_unless(self, is_bad: Value) -> Value:
         """int64 zeros, or an error. ONNX cannot assert, but an index out of range stops a run."""

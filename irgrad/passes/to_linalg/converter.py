@@ -93,8 +93,9 @@ class _Converter(Tensors):
     def _scalar(self, x: Value) -> Value:
         """The element of a tensor with no axis. A choice between sizes stays out of tensors."""
         match x:
-            case Made("core.where" | "core.equal", operands):
-                return self.scalars.emit(x.op, *map(self._scalar, operands))
+            case Made("core.where", [Made("core.equal", [left, right]), first, second]):
+                is_first = self.element(left).equal(self.element(right))
+                return is_first.where(self.element(first), self.element(second))
         return self.element(x)
 
     def measure(self, symbol: str, x: Value, axis: int) -> None:

@@ -67,8 +67,8 @@ def _reshape(writer: Tensors, result: TensorSpec, x: Value, *, shape: Shape) -> 
         )
         return writer.tabulate(result, [(x, tuple(index))], lambda element: element)
     sizes, made = writer.open_sizes(shape), tensor_type(result)
-    op = tensor.ExpandShapeOp(source, sizes, _listed(after), made.get_shape(), made)
-    return writer.add(op, result)
+    split = tensor.ExpandShapeOp(source, sizes, _listed(after), made.get_shape(), made)
+    return writer.add(split, result)
 
 
 def _equal_runs(left: Shape, right: Shape) -> tuple[list[range], list[range]]:
