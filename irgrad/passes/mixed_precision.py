@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from irgrad.dialects.core.logic import BitcastOp
 from irgrad.dialects.errors import IRError
 from irgrad.dialects.op import OPS, Precision, TensorOp
 from irgrad.dialects.specs import FLOAT32
@@ -79,6 +80,8 @@ class _Narrower(Rewriter):
         return self.emit(type(op), *narrow, **attrs).astype(FLOAT32)
 
     def _goes_half(self, op: TensorOp, floats: Collection[SSAValue]) -> bool:
+        if isinstance(op, BitcastOp):
+            return False
         precision = self.options.precision_of(op)
         if precision is not Precision.ANY:
             return precision is Precision.HALF and bool(floats)

@@ -57,6 +57,15 @@ def arithmetic(w):
     return w.choice(choices)()
 
 
+@step(5)
+def with_number(w):
+    """Most folds are of these."""
+    op = w.choice(["add", "subtract", "multiply", "divide", "maximum"])
+    x = w.pick(OPS[f"core.{op}"].kinds)
+    number = w.choice([0, 1, w.number(x.dtype)])
+    return w.op(f"core.{op}", *w.sample([x, x.full_like(number)], 2))
+
+
 @step(4)
 def choose(w):
     x = w.pick()

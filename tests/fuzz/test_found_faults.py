@@ -59,3 +59,25 @@ def test_a_power_of_one_half_is_not_a_root():
     module = build(lambda x: x**0.5, x)
     for run in (module.interpret, module.compile()):
         assert str(run(x)[0].tolist()) == "[inf, 0.0, 2.0]"
+
+
+def test_a_product_of_a_broadcast_is_as_accurate_as_any_other():
+    x, y = np.array(0.1, "float32"), np.ones((4099, 1), "float32")
+    (sums,) = build(lambda x, y: x.broadcast([2, 4099]) @ y, x, y).interpret(x, y)
+    np.testing.assert_array_equal(sums, np.full((2, 4099), x) @ y)
+
+
+def test_the_reverse_of_a_loop_may_need_a_known_size():
+    def step(state, row):
+        size = state.emitter.call("core.dim", state, axis=0)
+        return [state * size.astype(state.dtype).broadcast_like(state)]
+
+    x, rows = np.ones(2), np.ones(3)
+    module = build(lambda x, rows: loop(x.emitter, step, [x], [rows]), x, rows).apply("autodiff")
+    assert module.interpret(x, rows, x, func="f_grad")[1].tolist() == [8, 8]
+
+
+def test_mixed_precision_leaves_a_bitcast_alone():
+    x = np.ones((2, 2), "float32")
+    module = build(lambda x: (x @ x).bitcast(x.dtype), x).apply("mixed-precision")
+    assert_close(module.interpret(x), [x @ x])

@@ -179,7 +179,7 @@ class Writer(random.Random):
 
     def number(self, dtype):
         if kind_of(dtype) != "f":
-            return self.choice([0, 1, 1, 2, 3, 7, 127, -1][: 7 + (kind_of(dtype) == "i")])
+            return self.choice([0, 1, 1, 2, 3, 7, 127, -1][: {"b": 2, "u": 7}.get(kind_of(dtype))])
         specials = [-0.0, math.inf, -math.inf, math.nan] * self.style.has_specials
         return self.choice([0, 1, 1, -1, 2, 3, 0.5, -0.5, 0.3, 1.7, *specials])
 

@@ -16,6 +16,7 @@ from irgrad.dialects.control.regions import Body, outer_uses, yield_of
 from irgrad.dialects.core import DimOp, SliceOp
 from irgrad.dialects.dead_code import remove_dead
 from irgrad.dialects.families import ConstantOp, PointwiseOp, ViewOp
+from irgrad.dialects.specs import INT64
 from irgrad.dialects.value import Sizes, Value
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ class Tape:
     def _source(self, op: Operation, result: SSAValue) -> SSAValue | None:
         """The forward value to record in the place of `result`, if that is the better way."""
         if isinstance(op, DimOp) and op.operands[0] in self.originals:
-            return self.forward.value(self.originals[op.operands[0]]).size(op.attrs["axis"]).ref
+            size = self.forward.value(self.originals[op.operands[0]]).size(op.attrs["axis"])
+            return self.forward.full((), size, INT64).ref if isinstance(size, int) else size.ref
         return None if _is_cheap(op) else self.originals.get(result)
 
     def _row(self, body: Body, value: SSAValue) -> Value:

@@ -40,7 +40,10 @@ class MatmulOp(LinearOp):
             raise ShapeError(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)}")
         return a.with_shape([*batch, a.shape[-2], b.shape[-1]])
 
-    evaluate = staticmethod(np.matmul)
+    @staticmethod
+    def evaluate(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """NumPy would add the terms of a broadcast matrix one by one, so float32 would drift."""
+        return np.matmul(*(x.copy() if 0 in x.strides[-2:] else x for x in (a, b)))
 
     @staticmethod
     def transpose(cotangent: Value, a: Value, b: Value) -> tuple[Value, Value]:

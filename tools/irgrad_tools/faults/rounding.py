@@ -22,10 +22,9 @@ from irgrad.dialects.value import NumpyEmitter, Value
 FUNCTION_ERROR, SUM_ERROR = 4, 16
 """In epsilons: of an approximated function's result, and of the sum of a sum's absolute terms."""
 FULL_RUNS = 24
-"""With a later seed, only some of the ops err."""
+"""So many seeds give large errors, which soon show how far an element can move. Later ones give
+small errors to some of the ops."""
 LARGEST_ANGLE = 2.0**40
-_SHARES = np.array([-1, -0.8, -0.6, 0.55, 0.75, 0.95])
-"""Of the greatest error. None is near 0, so that a few runs show how far an element can move."""
 _CONVOLUTIONS = ConvOp, ConvInputGradOp, ConvFilterGradOp
 _EXTREMES = MaximumOp, MinimumOp, ReduceMaxOp, ReduceMinOp, ScatterMaxOp
 
@@ -106,7 +105,10 @@ class Perturber(NumpyEmitter):
         limits = ml_dtypes.finfo(exact.dtype)
         size = np.asarray(size, np.float64)
         error = np.maximum(size * float(limits.eps), float(limits.smallest_subnormal))
-        error = error * self._random(exact).choice(_SHARES * epsilons, exact.shape)
+        share = self._random(exact).uniform(-0.5, 0.5, exact.shape)
+        if self.seed <= FULL_RUNS:
+            share += np.copysign(0.5, share)
+        error = error * epsilons * share
         return np.where(np.isfinite(error) & (size != 0), exact + error, exact).astype(exact.dtype)
 
     def _with_either_zero(self, exact: np.ndarray) -> np.ndarray:
