@@ -30,9 +30,13 @@ def _iota(writer: Writer, result: TensorSpec, *, axis: int, shape: Shape, dtype:
     return row.unsqueeze(tuple(range(1, len(shape) - axis))).broadcast(shape)
 
 
-def _reshape(writer: Writer, result: TensorSpec, x: Value, *, shape: Shape) -> Wire:
+def _reshape(writer: Writer, result: TensorSpec, x: Value, *, shape: Shape) -> Wire | Value:
     """A constant shape, where one will do, lets a runtime work out the later shapes too."""
-    if not result.is_static and 0 not in shape and x.spec.count == result.count:
+    if 0 in shape:
+        return writer.full(shape, 0, x.dtype)
+    if result.is_static:
+        return writer.node("Reshape", x, shape)
+    if x.spec.count == result.count:
         if (axes := _ones_added(x.shape, shape)) is not None:
             return writer.node("Unsqueeze", x, axes=axes)
         if (axes := _ones_added(shape, x.shape)) is not None:
@@ -43,8 +47,7 @@ def _reshape(writer: Writer, result: TensorSpec, x: Value, *, shape: Shape) -> W
             mark = 0 if are_kept else -1
             marked = tuple(size if isinstance(size, int) else mark for size in shape)
             return writer.node("Reshape", x, marked)
-    is_plain = result.is_static and 0 not in shape
-    return writer.node("Reshape", x, shape) if is_plain else writer.reshaped(x, shape)
+    return writer.reshaped(x, shape)
 
 
 def _ones_added(small: Shape, large: Shape) -> Axes | None:

@@ -165,7 +165,8 @@ def _softmax(op_type: str) -> Rule:
     def write(writer: Writer, _: TensorSpec, x: Value, *, axis: int) -> Wire | None:
         # Before opset 13 it takes all the axes from `axis` on as one.
         is_same = writer.graph.opset >= 13 or axis == x.rank - 1
-        return writer.node(op_type, x, axis=axis) if is_same else None
+        keeps_nan = x.dtype == FLOAT32  # ONNX Runtime's kernel for float64 does not
+        return writer.node(op_type, x, axis=axis) if is_same and keeps_nan else None
 
     return write
 

@@ -93,6 +93,8 @@ class Writer(Translator):
     def cast(self, x: Wire, dtype: np.dtype) -> Wire:
         if x.dtype == dtype:
             return x
+        if BFLOAT16 in (x.dtype, dtype):
+            self.graph.require_opset(13, "bfloat16")
         return self.node("Cast", x, dtype=dtype, to=element_type(dtype))
 
     def widely(
