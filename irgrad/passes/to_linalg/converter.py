@@ -17,7 +17,7 @@ from irgrad.dialects.specs import TensorSpec, spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.translation import Made, Untranslatable
 from irgrad.dialects.value import Value
-from irgrad.passes.to_linalg.rules import RULES, guarded
+from irgrad.passes.to_linalg import shaping, sums
 from irgrad.passes.to_linalg.tensors import Tensors, loop_indices, tensor_type
 
 
@@ -45,7 +45,7 @@ def _remove_dead(block: Block) -> None:
 
 
 class _Converter(Tensors):
-    rules = RULES
+    rules = shaping.RULES | sums.RULES
 
     @property
     def symbols(self) -> dict[str, Value]:
@@ -83,7 +83,7 @@ class _Converter(Tensors):
         x, *others = operands
         index = op.locate(at, x.spec, *others, **attrs)
         if bounds := op.bounds(at, x.spec, *others, **attrs):
-            return self.tabulate(spec, [], lambda: guarded(self, x, index, bounds, attrs["fill"]))
+            return self.tabulate(spec, [], lambda: self.guarded(x, index, bounds, attrs["fill"]))
         return self.tabulate(spec, [(x, index)], lambda element: element)
 
     def define(self, symbol: str, size: Value) -> None:

@@ -12,8 +12,8 @@ from xdsl.ir.affine import AffineExpr, AffineMap
 from irgrad.dialects import extents
 from irgrad.dialects.errors import describe_location
 from irgrad.dialects.extents import Extent, Size
-from irgrad.dialects.families import Index
-from irgrad.dialects.specs import INT64, Axes, Shape, TensorSpec
+from irgrad.dialects.families import Bounds, Index
+from irgrad.dialects.specs import BOOL, INT64, Axes, Number, Shape, TensorSpec
 from irgrad.dialects.translation import Translator
 from irgrad.dialects.value import Value
 from irgrad.passes.to_linalg.scalars import INDEX, Scalars, signless
@@ -78,6 +78,13 @@ class Tensors(Translator):
             return self.scalars.full((), x.splat, x.dtype)
         places = list(map(self.scalars.index, index))
         return self.scalars.wrap(tensor.ExtractOp(x.ref, places, signless(x.dtype)), x.dtype)
+
+    def guarded(self, x: Value, index: Index, bounds: Bounds, fill: Number) -> Value:
+        """The element of `x` at `index`, or `fill` where `bounds` do not hold."""
+        size, holds = self.scalars.size, self.scalars.full((), True, BOOL)
+        for at, extent in bounds:
+            holds = (size(at) >= 0) & (size(at) < size(extent)) & holds
+        return holds.where(self.element(x, [holds.where(size(at), 0) for at in index]), fill)
 
     def part(self, x: Value, start: Sequence[Size | Value], shape: Shape, step: Axes = ()) -> Value:
         spec, steps = x.spec.with_shape(shape), step or (1,) * x.rank
