@@ -83,7 +83,7 @@ def _passes() -> Iterator[str]:
         for field in fields(step):
             option = field.name.replace("_", "-")
             default = "" if field.default in (None, ()) else f" ({_literal(field.default)})"
-            text = text.replace(f"\n{option}: ", f"\n- `{option}`{default}: ")
+            text = text.replace(f"\n{field.name}: ", f"\n- `{option}`{default}: ")
         yield text
     yield ""
 

@@ -30,7 +30,7 @@ class Vectorize(ModulePass):
     batch is computed once. It is an error if a size, or a value written to a parameter, does.
 
     func: The function to batch. By default the only one, or else `main`.
-    in-axes: The batch axis of each input, or `none` for one that all examples share. By default, 0.
+    in_axes: The batch axis of each input, or `none` for one that all examples share. By default, 0.
     size: The number of examples. By default it is open.
     into: The name of the new function.
     """
