@@ -7,7 +7,7 @@ import numpy as np
 
 from irgrad.dialects.batching import with_batch_axis
 from irgrad.dialects.core.logic import check_index
-from irgrad.dialects.core.reductions import spread
+from irgrad.dialects.core.reductions import ReduceMaxOp, spread
 from irgrad.dialects.core.windows import WindowsOp
 from irgrad.dialects.errors import ShapeError
 from irgrad.dialects.families import CompositeOp, Partial, PointwiseOp, UnaryOp
@@ -88,6 +88,7 @@ class _AlongAxisOp(CompositeOp):
     def infer(x: TensorSpec, *, axis: int) -> TensorSpec:
         require_kind(x, "f")
         require_axes((axis,), x)
+        ReduceMaxOp.infer(x, axes=(axis,))  # it refuses an empty axis
         return x
 
 
@@ -145,6 +146,7 @@ class CrossEntropyOp(CompositeOp):
                 f"needs one label for each row of logits, but gets logits of shape "
                 f"{list(logits.shape)} and labels of shape {list(labels.shape)}"
             )
+        ReduceMaxOp.infer(logits, axes=(logits.rank - 1,))
         return logits.with_shape(shape)
 
     @staticmethod

@@ -68,16 +68,17 @@ def _split(function: FuncOp, target: Target) -> FuncOp | None:
         _cut_into_panels(op, width, panels)
 
     steady = _from_parameters(block)
-    arguments: dict[SSAValue, SSAValue] = {}
-    for op in _products_of(block, steady):
-        if _is_a_copy((weight := op.operands[1]).owner):
-            if weight not in arguments:
-                arguments[weight] = block.insert_arg(weight.type, len(block.args))
-            op.operands[1] = arguments[weight]
-    if not arguments:
+    products = [op for op in _products_of(block, steady) if _is_a_copy(op.operands[1].owner)]
+    if not products:
         return None
     copies: dict[SSAValue, SSAValue] = {}
+    # This comes first, since the packer may hold one of those products too.
     packer.add_ops(copy_op(cast(Operation, value.owner), copies) for value in steady)
+    arguments: dict[SSAValue, SSAValue] = {}
+    for op in products:
+        if (weight := op.operands[1]) not in arguments:
+            arguments[weight] = block.insert_arg(weight.type, len(block.args))
+        op.operands[1] = arguments[weight]
     packer.add_op(ReturnOp(*map(copies.__getitem__, arguments)))
     for each in (block, packer):
         remove_dead(reversed(each.ops))

@@ -2,9 +2,12 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 from differential import assert_close, build
 
+from irgrad import ir
 from irgrad.dialects.control import loop
+from irgrad.engine.compiler import CompiledFunction
 
 
 def test_padding_keeps_the_sign_of_zero():
@@ -81,3 +84,16 @@ def test_mixed_precision_leaves_a_bitcast_alone():
     x = np.ones((2, 2), "float32")
     module = build(lambda x: (x @ x).bitcast(x.dtype), x).apply("mixed-precision")
     assert_close(module.interpret(x), [x @ x])
+
+
+def test_a_packed_weight_may_be_a_product_of_packed_weights():
+    rng, module = np.random.default_rng(0), ir.Module()
+    x, a, b = rng.normal(size=(3, 256, 256)).astype("float32")
+    with module.function() as f:
+        f.returns(f.argument(x.shape) @ (f.parameter("a", a.shape) @ f.parameter("b", b.shape).mT))
+    assert_close(CompiledFunction(module.op, packs=True)([x], {"a": a, "b": b}), [x @ (a @ b.T)])
+
+
+def test_a_softmax_over_nothing_is_refused_even_where_it_never_runs():
+    with pytest.raises(ValueError, match="nn.softmax: has no answer over the empty axes"):
+        build(lambda x: x.emitter.call("nn.softmax", x, axis=0), np.zeros(0))
