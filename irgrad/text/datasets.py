@@ -40,6 +40,11 @@ def _numbered(words: Iterable[str]) -> dict[str, int]:
     return {word: number for number, word in enumerate(words)}
 
 
+def _id(text: str) -> int:
+    """Refuses at once one that no sample could hold."""
+    return np.int64(text).item()
+
+
 def _rows(archive: ZipFile, table: str) -> Iterable[list[str]]:
     lines = archive.read(f"ml-1m/{table}.dat").splitlines()
     return (line.decode("latin1").split("::") for line in lines)
@@ -72,7 +77,7 @@ class Movielens(Dataset[tuple]):
         ):
             self._read_films(archive)
             self.user_info = {
-                int(user): UserInfo(int(user), gender == "M", AGES.index(int(age)), int(job))
+                int(user): UserInfo(_id(user), gender == "M", AGES.index(int(age)), _id(job))
                 for user, gender, age, job, _ in _rows(archive, "users")
             }
             ratings = [
@@ -84,7 +89,7 @@ class Movielens(Dataset[tuple]):
 
     def _read_films(self, archive: ZipFile) -> None:
         films = [
-            MovieInfo(int(film), categories.split("|"), re.sub(r"\(\d+\)$", "", title))
+            MovieInfo(_id(film), categories.split("|"), re.sub(r"\(\d+\)$", "", title))
             for film, title, categories in _rows(archive, "movies")
         ]
         self.movie_info = {film.id: film for film in films}

@@ -4,6 +4,7 @@ import io
 import pickle
 import sys
 import tarfile
+import zipfile
 from functools import reduce
 
 import numpy as np
@@ -138,6 +139,14 @@ def test_work_grows_in_proportion(kind):
     write, read = GROWING[kind]
     small, large = (count_calls(write(count)) for count in (50, 200))
     assert large < 4.2 * small
+
+
+def test_an_id_past_64_bits_is_refused_when_the_data_set_is_read(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "films.zip", "w") as archive:
+        for table, row in (("movies", f"{2**63}::Rain::Drama"), ("users", ""), ("ratings", "")):
+            archive.writestr(f"ml-1m/{table}.dat", row)
+    with pytest.raises(DataFileError, match="OverflowError"):
+        paddle.text.Movielens(path)
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])
