@@ -42,6 +42,9 @@ def simulated_on_request(request, monkeypatch):
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items if config.getoption("guard") else ():
+        if "ctrl_c" in item.name:
+            item.add_marker(pytest.mark.skip(reason="the guard's callback cannot pass it on"))
     marked = [item for item in items if item.get_closest_marker("gpu")]
     if marked and not (config.getoption("simulate") or count_devices()):
         for item in marked:

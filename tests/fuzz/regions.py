@@ -7,6 +7,7 @@ from irgrad.dialects.errors import DTypeError, ShapeError
 from irgrad.dialects.specs import INT64
 from irgrad.dialects.value import Value, same_sizes
 
+from . import layers  # noqa: F401 (it adds its steps)
 from .steps import STEPS, step
 
 HOST_FUNCTIONS["fuzz.negate"] = lambda _, x: [-x]
