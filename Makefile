@@ -9,6 +9,8 @@ run: $(VENV)/.has-examples
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/.has-test $(VENV)/.has-examples
+	@# Hundreds of tests start Python, which may be set not to keep bytecode.
+	$(BIN)/python -m compileall -q irgrad runtime tools
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 	$(BIN)/lit --verbose tests/lit examples/plugin/tests
 

@@ -92,9 +92,10 @@ def check_compiled(module, arrays, target="host"):
 
 def check_each_pass(module, arrays):
     """After each pass, the module must print, read back the same, and mean the same."""
-    expected = module.interpret(*arrays)
+    expected, text = module.interpret(*arrays), None
     for step in Lower().passes():
-        text = str(module.apply([step]))
+        if text == (text := str(module.apply([step]))):
+            continue
         module = ir.parse(text)
         assert str(module) == text, step.name
         assert_close(module.interpret(*arrays), expected, step.name)

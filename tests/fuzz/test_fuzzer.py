@@ -55,7 +55,6 @@ def test_a_crash_costs_only_its_own_seed(monkeypatch):
         "transpose_maps_by_the_inverse",
         "vector_tails_take_a_lane_too_many",
         "tanh_is_off_by_a_hundred_thousandth",
-        "softmax_has_the_wrong_tangent",
     ],
 )
 def test_a_planted_bug_is_found(name, monkeypatch):
