@@ -161,7 +161,7 @@ class Tensor:
 
     def numpy(self) -> np.ndarray:
         """A copy of the value."""
-        return self._array().copy()
+        return self._slot.read_copy() if self.is_eager else self._array()  # which raises
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

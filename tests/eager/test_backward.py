@@ -260,3 +260,12 @@ def test_stop_gradient_holds_from_when_it_is_set(convert):
 
     convert(function)(x := variable([1, 2])).backward()
     assert x.grad.tolist() == [6, 12]
+
+
+def test_a_sparse_gradient_is_read_as_an_array_of_the_users_own():
+    table = paddle.nn.Embedding(4, 2, sparse=True)
+    for _ in range(3):  # the later reads are compiled
+        table(paddle.to_tensor([1, 1, 3])).sum().backward()
+        table.weight.grad.numpy().fill(7)
+        assert table.weight.grad.numpy()[:, 0].tolist() == [0, 2, 0, 1]
+        table.clear_gradients()

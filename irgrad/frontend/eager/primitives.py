@@ -64,6 +64,12 @@ class Rows(Slot):
     def read(self) -> np.ndarray:
         return self.as_operand(current.trace).read()
 
+    def read_copy(self) -> np.ndarray:
+        """A table that is written out for the user alone needs no second copy."""
+        if self._whole is not None:
+            return super().read_copy()
+        return record(_spreader(self.spec), self.parts)[0].read()
+
     def write_out(self, whole: Slot) -> None:
         self._whole = whole
 

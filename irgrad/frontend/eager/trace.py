@@ -64,6 +64,9 @@ class Slot:
             raise copy(self.error) from None
         return self.array
 
+    def read_copy(self) -> np.ndarray:
+        return self.read().copy()
+
     def as_operand(self, trace: Trace | None) -> Slot:
         """An equal slot that `trace` can use."""
         if trace is None or self.trace is not trace:
