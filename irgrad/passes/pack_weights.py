@@ -16,11 +16,11 @@ from irgrad.dialects.errors import IRError
 from irgrad.dialects.extents import axes, axes_in, symbols
 from irgrad.dialects.functions import functions_of
 from irgrad.dialects.kernel import ContractOp
-from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.op import TensorOp, copy_op
 from irgrad.dialects.specs import spec_of
 from irgrad.dialects.state import ParameterOp, SetParameterOp
 from irgrad.dialects.value import Value
+from irgrad.passes.contraction_axes import split_axis
 from irgrad.passes.estimates import typical
 from irgrad.passes.hoist_invariants import is_safe_anywhere, sizes_in
 from irgrad.passes.layout.placement import as_written
@@ -130,12 +130,10 @@ def _cut_into_panels(op: ContractOp, width: int, panels: dict[SSAValue, SSAValue
         return
     if weight.ref not in panels:
         panels[weight.ref] = _in_panels(weight, width).ref
-    split = (*shape[:at], columns // width, width, *shape[at + 1 :])
-    index = axes("i", split)
-    names = bind("i", (*index[:at], index[at] * width + index[at + 1], *index[at + 2 :]))
-    rhs = (index[at], *apply_map(attrs["rhs"][:-1], names), index[at + 1])
-    maps = {"lhs": apply_map(attrs["lhs"], names), "rhs": rhs, "shape": split}
-    result = builder.emit(ContractOp, x, builder.value(panels[weight.ref]), **attrs | maps)
+    split = split_axis(attrs, f"i{at}", width)
+    panel, column = axes("i", split["shape"])[at : at + 2]
+    split["rhs"] = (panel, *split["rhs"][:-1], column)
+    result = builder.emit(ContractOp, x, builder.value(panels[weight.ref]), **split)
     op.results[0].replace_all_uses_with(result.reshape(shape).ref)
     op.detach()
     op.erase()

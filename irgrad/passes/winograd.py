@@ -13,6 +13,7 @@ from irgrad.dialects.kernel.maps import apply_map, bind
 from irgrad.dialects.op import Attrs, TensorOp
 from irgrad.dialects.specs import Axes
 from irgrad.dialects.value import Value
+from irgrad.passes.contraction_axes import split_axis, substituted
 from irgrad.passes.estimates import typical
 from irgrad.passes.layout.placement import Placed, as_written
 from irgrad.passes.rewriting import FunctionPass, Rewriter
@@ -93,7 +94,7 @@ class _Marker(Rewriter):
         shape = tuple(attrs["shape"][axis] for axis in order)
         names = bind("i", [axes("i", shape)[axis] for axis in inverse(order)])
         moved = {"shape": shape, "slides": apply_map(attrs["slides"], names)}
-        stored = self.emit(ContractOp, image, response, **_substituted(attrs, names) | moved)
+        stored = self.emit(ContractOp, image, response, **substituted(attrs, names) | moved)
         return Placed(stored, order).plain()
 
 
@@ -116,7 +117,7 @@ def _with_slides(attrs: Attrs) -> Attrs | None:
         if gap == -step:  # only a summed axis can turn round and leave the result as it is
             attrs = _reversed(attrs, tap if tap[0] == "k" else place)
         elif gap == 1 and step > 1 and _extent(attrs, tap) % step == 0:
-            attrs = _split(attrs, tap, step)
+            attrs = split_axis(attrs, tap, step)
         elif gap != step:
             return None
     slides = []
@@ -146,21 +147,6 @@ def _extent(attrs: Attrs, name: str) -> Size:
     return (bind("i", attrs["shape"]) | bind("k", attrs["over"]))[name]
 
 
-def _substituted(attrs: Attrs, names: dict[str, Size]) -> Attrs:
-    return attrs | {name: apply_map(attrs[name], names) for name in ContractOp.map_names}
-
-
 def _reversed(attrs: Attrs, tap: str) -> Attrs:
     extent = _extent(attrs, tap)
-    return _substituted(attrs, {tap: extent - 1 - extents.axis(tap, extent)})
-
-
-def _split(attrs: Attrs, tap: str, period: int) -> Attrs:
-    """The axis `tap` as two, of which the second is the phase within a period."""
-    prefix, at = tap[0], int(tap[1:])
-    nest = "shape" if prefix == "i" else "over"
-    old = attrs[nest]
-    new = (*old[:at], old[at] // period, period, *old[at + 1 :])
-    index = axes(prefix, new)
-    joined = (*index[:at], index[at] * period + index[at + 1], *index[at + 2 :])
-    return _substituted(attrs, bind(prefix, joined)) | {nest: new}
+    return substituted(attrs, {tap: extent - 1 - extents.axis(tap, extent)})

@@ -98,8 +98,8 @@ def _streams_panels(launch: LaunchOp, loads: list[LoadOp], width: int, target: T
     return (
         len(names) > 2
         and stride(reused.attrs["at"], names[-2]) == 0
-        and isinstance(stride(streamed.attrs["at"], names[-2]), int)
-        and stride(streamed.attrs["at"], names[-2]) != 0
+        and isinstance(panel_step := stride(streamed.attrs["at"], names[-2]), int)
+        and panel_step != 0
         and stride(streamed.attrs["at"], loop.attrs["axes"][-1]) == width
         and typical(spec.count) * spec.dtype.itemsize > target.second_cache // 2
     )
